@@ -1,0 +1,5 @@
+qopt_add_library(QOptAlgorithms
+  Algorithm.cpp
+
+  LINK QOptNumerics QOptSupport
+)
