@@ -4,6 +4,7 @@ qopt_add_library(QOptAnalysis
   Comparison.cpp
   Fingerprint.cpp
   ModelParts.cpp
+  PlanOutcome.cpp
   Record.cpp
   Shapes.cpp
   StoredValues.cpp

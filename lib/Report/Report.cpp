@@ -229,6 +229,16 @@ static llvm::Error addFindings(Report &report) {
   return llvm::Error::success();
 }
 
+static llvm::Error addPlan(Report &report, ModuleOp module) {
+  std::optional<RecordedPlan> recorded;
+  if (llvm::Error error = readPlanOutcome(module).moveInto(recorded))
+    return error;
+  if (recorded && recorded->current)
+    report.plan = std::move(recorded->outcome);
+  report.stalePlan = recorded && !report.plan;
+  return llvm::Error::success();
+}
+
 static std::string printScheme(Operation *op) {
   std::string text;
   if (auto scheme = op->getAttrOfType<SchemeAttr>("scheme"))
@@ -281,6 +291,8 @@ FailureOr<Report> mlir::qopt::buildReport(ModuleOp module,
   llvm::Error error = addLayers(report, parts, options);
   if (!error)
     error = addFindings(report);
+  if (!error)
+    error = addPlan(report, module);
   if (error)
     return emitError(module.getLoc())
            << "invalid 'qopt.analyses': " << llvm::toString(std::move(error));

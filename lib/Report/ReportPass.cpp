@@ -7,8 +7,10 @@
 #include "qopt/Report/Passes.h"
 
 #include "qopt/Report/Report.h"
+#include "qopt/Support/Errors.h"
 #include "qopt/Support/OutputFile.h"
 #include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
 namespace mlir::qopt {
@@ -31,14 +33,17 @@ static Printer getPrinter(StringRef format) {
       .Default(nullptr);
 }
 
+static Printer getPrinterOfFile(StringRef path) {
+  if (path == "-")
+    return printTextReport;
+  return getPrinter(llvm::sys::path::extension(path).ltrim('.'));
+}
+
 static LogicalResult writeReport(ModuleOp module, StringRef output,
                                  StringRef format,
                                  std::optional<bool> histograms) {
-  Printer print = printTextReport;
-  if (!format.empty())
-    print = getPrinter(format);
-  else if (output != "-")
-    print = getPrinter(llvm::sys::path::extension(output).ltrim('.'));
+  Printer print =
+      format.empty() ? getPrinterOfFile(output) : getPrinter(format);
   if (!print && !format.empty())
     return emitError(module.getLoc())
            << "format= must be text, json, csv or html, got '" << format << "'";
@@ -61,10 +66,30 @@ static LogicalResult writeReport(ModuleOp module, StringRef output,
     emitWarning(module.getLoc())
         << "the IR changed after --qopt-analyze-" << stringifyAnalysisKind(kind)
         << " ran, so the report leaves its results out";
+  if (report->stalePlan)
+    emitWarning(module.getLoc(), "the IR changed after planning, so the report "
+                                 "leaves the plan out");
   if (llvm::Error error =
           writeFile(output, [&](raw_ostream &os) { print(*report, os); }))
     return emitError(module.getLoc(), llvm::toString(std::move(error)));
   return success();
+}
+
+llvm::Error mlir::qopt::checkReportFile(StringRef path) {
+  if (!getPrinterOfFile(path))
+    return makeError("a report's name must end in .txt, .json, .csv or .html, "
+                     "got '{0}'",
+                     path);
+  // Closing a named pipe would end its reader's input.
+  if (llvm::sys::fs::get_file_type(path) == llvm::sys::fs::file_type::fifo_file)
+    return llvm::Error::success();
+  return OutputFile::create(path).takeError();
+}
+
+LogicalResult mlir::qopt::writeReportFile(ModuleOp module, StringRef path) {
+  if (llvm::Error error = checkReportFile(path))
+    return emitError(module.getLoc(), llvm::toString(std::move(error)));
+  return writeReport(module, path, /*format=*/"", /*histograms=*/std::nullopt);
 }
 
 namespace {

@@ -9,6 +9,7 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "qopt/Analysis/Findings.h"
+#include "qopt/Analysis/PlanOutcome.h"
 #include "qopt/Analysis/Record.h"
 #include "qopt/Analysis/Size.h"
 #include "qopt/Dialect/AnnotationAttrs.h"
@@ -83,6 +84,10 @@ struct Report {
   Figures rest;
   /// Present if the sensitivity analysis is current.
   std::optional<SensitivityFindings> findings;
+  /// Present if the IR is as planning left it.
+  std::optional<PlanOutcome> plan;
+  /// Whether the IR has changed since planning, whose outcome is left out.
+  bool stalePlan = false;
 
   /// Returns the record of `kind`, or null if it has no current results.
   const AnalysisRecord *lookup(AnalysisKind kind) const;
@@ -116,6 +121,14 @@ void printCSVReport(const Report &report, raw_ostream &os);
 
 /// Prints one page that loads nothing else.
 void printHTMLReport(const Report &report, raw_ostream &os);
+
+/// Writes the report on `module` to `path`, whole or not at all, in the format
+/// of its extension. For `-`, prints text to the standard output.
+LogicalResult writeReportFile(ModuleOp module, StringRef path);
+
+/// Returns an error if `writeReportFile` knows no format for `path` or cannot
+/// create it, so that a long job can fail before it starts. Leaves no file.
+llvm::Error checkReportFile(StringRef path);
 
 } // namespace mlir::qopt
 
