@@ -2,7 +2,6 @@ qopt_add_library(QOptAnalysis
   ArgumentShapes.cpp
   Assumption.cpp
   Comparison.cpp
-  Fingerprint.cpp
   ModelParts.cpp
   PlanOutcome.cpp
   Record.cpp

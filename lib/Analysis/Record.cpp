@@ -6,7 +6,7 @@
 
 #include "qopt/Analysis/Record.h"
 
-#include "Analysis/Fingerprint.h"
+#include "Model/Fingerprint.h"
 
 #include "qopt/Dialect/Annotations.h"
 #include "qopt/Dialect/QOpt.h"

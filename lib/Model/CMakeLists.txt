@@ -1,6 +1,8 @@
 qopt_add_library(QOptModel
+  CacheKeys.cpp
   Contraction.cpp
   Evaluator.cpp
+  Fingerprint.cpp
   LayerMatcher.cpp
   Layers.cpp
   ModelRunner.cpp

@@ -15,6 +15,8 @@
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 
+#include <utime.h>
+
 using namespace mlir;
 using namespace mlir::qopt;
 namespace fs = llvm::sys::fs;
@@ -76,6 +78,8 @@ std::optional<std::string> Cache::load(StringRef key) const {
   auto [header, value] = (*file)->getBuffer().split('\n');
   if (header != getHeader(key, value))
     return std::nullopt;
+  // Marks the entry as used, for `prune`.
+  utime(getPath(key).c_str(), nullptr);
   return value.str();
 }
 
@@ -85,4 +89,29 @@ llvm::Error Cache::store(StringRef key, StringRef value) const {
   return writeFile(getPath(key), [&](raw_ostream &os) {
     os << getHeader(key, value) << '\n' << value;
   });
+}
+
+void Cache::prune(uint64_t maxBytes) const {
+  if (!isEnabled())
+    return;
+  std::vector<std::tuple<llvm::sys::TimePoint<>, uint64_t, std::string>> files;
+  uint64_t total = 0;
+  size_t nameLength = getDigest("").size();
+  std::error_code code;
+  for (fs::directory_iterator it(folder, code), end; it != end && !code;
+       it.increment(code)) {
+    // The folder may hold the user's files too, and entries being written.
+    StringRef name = llvm::sys::path::filename(it->path());
+    auto status = it->status();
+    if (name.size() != nameLength || !llvm::all_of(name, llvm::isHexDigit) ||
+        !status || !fs::is_regular_file(*status))
+      continue;
+    files.emplace_back(status->getLastModificationTime(), status->getSize(),
+                       it->path());
+    total += status->getSize();
+  }
+  llvm::sort(files);
+  for (const auto &[time, size, path] : files)
+    if (total > maxBytes && !fs::remove(path))
+      total -= size;
 }

@@ -8,6 +8,7 @@
 
 #include "qopt/Support/Errors.h"
 #include "qopt/Support/TensorFile.h"
+#include "llvm/Support/CheckedArithmetic.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MathExtras.h"
 #include "llvm/Support/Path.h"
@@ -176,9 +177,20 @@ public:
     return findMask(set.options.mask, *file, *indices);
   }
 
+  /// Uses only the samples from `first` up to `last` that the file has.
+  void select(int64_t first, int64_t last) {
+    begin = std::clamp<int64_t>(first, 0, numSamples);
+    end = std::clamp(last, begin, numSamples);
+  }
+
+  /// Whether the next batch is before the samples in use.
+  bool isSkipping() const { return numRead < begin; }
+  bool isDone() const { return numRead == end; }
+
   llvm::Expected<Batch> readBatch() {
     Batch batch;
-    batch.numValid = std::min(batchSize, numSamples - numRead);
+    batch.numValid =
+        std::min(batchSize, (isSkipping() ? begin : end) - numRead);
     batch.size = isPadded ? batchSize : batch.numValid;
     numRead += batch.numValid;
     for (Column &column : columns) {
@@ -198,14 +210,15 @@ public:
       shapes.emplace_back(column.reader.getShape());
       if (!column.constant)
         shapes.back().front() =
-            isPadded ? batchSize : std::min(batchSize, numSamples);
+            isPadded ? batchSize : std::min(batchSize, getNumSelected());
     }
     return shapes;
   }
 
   int64_t getNumSamples() const { return numSamples; }
+  int64_t getNumSelected() const { return end - begin; }
   int64_t getNumBatches() const {
-    return llvm::divideCeilSigned(numSamples, batchSize);
+    return llvm::divideCeilSigned(getNumSelected(), batchSize);
   }
 
 private:
@@ -304,6 +317,8 @@ private:
   int64_t batchSize = 1;
   bool isPadded = false;
   int64_t numSamples = 0;
+  int64_t begin = 0;
+  int64_t end = 0;
   int64_t numRead = 0;
 };
 
@@ -340,7 +355,7 @@ public:
 
   /// Checks one file of labels against the samples of all the data files.
   llvm::Error checkTotal() const {
-    return isShared() ? expect(set.numSamples) : llvm::Error::success();
+    return isShared() ? expect(set.numStored) : llvm::Error::success();
   }
 
   llvm::Error read(Batch &batch) {
@@ -410,17 +425,34 @@ llvm::Error DataSet::openPart(size_t index, Part &part,
   return labels.startPart(index, part);
 }
 
+void DataSet::selectSamples(Part &part, int64_t start) const {
+  int64_t first = options.firstSample - start;
+  part.select(first, options.numSamples == 0
+                         ? part.getNumSamples()
+                         : llvm::checkedAdd(first, options.numSamples)
+                               .value_or(part.getNumSamples()));
+}
+
 llvm::Error DataSet::scan() {
+  if (options.firstSample < 0 || options.numSamples < 0)
+    return makeError("a range of samples cannot be negative");
   LabelStream labels(*this);
   for (size_t index = 0; index < files.size(); ++index) {
     Part part;
     if (llvm::Error error = openPart(index, part, labels))
       return error;
-    if (index == 0)
+    selectSamples(part, numStored);
+    if (numSamples == 0)
       firstShapes = part.getFirstShapes();
-    numSamples += part.getNumSamples();
+    numStored += part.getNumSamples();
+    numSamples += part.getNumSelected();
     numBatches += part.getNumBatches();
   }
+  if (int64_t wanted = std::max<int64_t>(options.numSamples, 1);
+      numSamples < wanted)
+    return makeError("expected at least {0} samples in '{1}', but got {2}",
+                     static_cast<uint64_t>(options.firstSample) + wanted,
+                     options.data, numStored);
   return labels.checkTotal();
 }
 
@@ -441,15 +473,19 @@ llvm::Expected<DataSet> DataSet::open(const DataOptions &options,
 llvm::Error
 DataSet::forEachBatch(function_ref<bool(const Batch &)> visit) const {
   LabelStream labels(*this);
+  int64_t start = 0;
   for (size_t index = 0; index < files.size(); ++index) {
     Part part;
     if (llvm::Error error = openPart(index, part, labels))
       return error;
-    for (int64_t i = 0, e = part.getNumBatches(); i < e; ++i) {
+    selectSamples(part, start);
+    start += part.getNumSamples();
+    while (!part.isDone()) {
+      bool isSkipped = part.isSkipping();
       llvm::Expected<Batch> batch = part.readBatch();
       if (llvm::Error error = batch ? labels.read(*batch) : batch.takeError())
         return error;
-      if (!visit(*batch))
+      if (!isSkipped && !visit(*batch))
         return llvm::Error::success();
     }
   }

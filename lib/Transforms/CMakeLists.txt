@@ -8,5 +8,5 @@ qopt_add_library(QOptTransforms
   RewriteUtils.cpp
   Strip.cpp
 
-  LINK QOptModel
+  LINK QOptAlgorithms QOptModel
 )

@@ -35,8 +35,10 @@ size_t qopt::getFirstTiedLayer(ArrayRef<Layer> layers, size_t index) {
 
 PlanEntry PlanEntry::get(StringRef name, const LayerConfig &config,
                          StringRef reason) {
-  PlanEntry entry = {name.str(), config.weights, config.activations,
-                     std::nullopt, reason.str()};
+  PlanEntry entry = {name.str(),   config.weights, config.activations,
+                     std::nullopt, reason.str(),   std::nullopt};
+  if (config.weights.isQuantized() && config.algorithm != Algorithm())
+    entry.algorithm = config.algorithm;
   if (config.activations != ActivationMode::None)
     entry.activationWord = config.getActivationWord();
   return entry;
@@ -53,6 +55,7 @@ Plan Plan::forModel(ArrayRef<Layer> layers) {
 /// Returns `config` with what `entry` says in place of its own fields.
 static LayerConfig overlay(LayerConfig config, const PlanEntry &entry) {
   config.weights = entry.weights.value_or(config.weights);
+  config.algorithm = entry.algorithm.value_or(config.algorithm);
   // A word for one mode seldom suits another.
   if (entry.activations && *entry.activations != config.activations) {
     config.activations = *entry.activations;
@@ -168,10 +171,9 @@ static llvm::Expected<PlanEntry> readEntry(const json::Object &object) {
       entry.activations.value_or(ActivationMode::None) == ActivationMode::None)
     return makeError(
         "'activation_scheme' needs 'activations' to be dynamic or static");
-  StringRef algorithm = object.getString("algorithm").value_or("rtn");
-  if (!algorithm.equals_insensitive("rtn"))
-    return makeError("'algorithm' must be rtn (round to nearest), got '{0}'",
-                     algorithm);
+  if (std::optional<StringRef> text = object.getString("algorithm"))
+    if (llvm::Error error = parseAlgorithm(*text).moveInto(entry.algorithm))
+      return withContext("invalid 'algorithm'", std::move(error));
   if (llvm::Error error = overlay(LayerConfig(), entry).verify())
     return error;
   return entry;
@@ -227,7 +229,8 @@ llvm::Expected<Plan> Plan::parse(StringRef text) {
     return makeError("it has version {0}, and this qopt reads up to {1}; "
                      "use a newer qopt",
                      version, kPlanVersion);
-  if (llvm::Error error = checkKeys(*root, {"version", "layers", "model"}))
+  if (llvm::Error error = checkKeys(
+          *root, {"version", "calibration_samples", "layers", "model"}))
     return error;
   if (version < 1)
     return makeError("'version' must be the number {0}", kPlanVersion);
@@ -236,6 +239,11 @@ llvm::Expected<Plan> Plan::parse(StringRef text) {
     return makeError("'layers' must be a list");
 
   Plan plan;
+  if (const json::Value *count = root->get("calibration_samples")) {
+    plan.calibrationSamples = count->getAsInteger().value_or(0);
+    if (plan.calibrationSamples <= 0)
+      return makeError("'calibration_samples' must be a positive integer");
+  }
   if (llvm::Error error = readEntries(*layers).moveInto(plan.entries))
     return error;
   if (const json::Value *model = root->get("model"))
@@ -272,13 +280,18 @@ static void printEntry(raw_ostream &os, const PlanEntry &entry) {
     print("activations", stringify(*entry.activations));
   if (entry.activationWord)
     print("activation_scheme", stringify(*entry.activationWord));
+  if (entry.algorithm)
+    print("algorithm", stringify(*entry.algorithm));
   if (!entry.reason.empty())
     print("reason", entry.reason);
   os << '}';
 }
 
 void Plan::print(raw_ostream &os) const {
-  os << "{\n  \"version\": " << kPlanVersion << ",\n  \"layers\": [";
+  os << "{\n  \"version\": " << kPlanVersion;
+  if (calibrationSamples > 0)
+    os << ",\n  \"calibration_samples\": " << calibrationSamples;
+  os << ",\n  \"layers\": [";
   llvm::ListSeparator entryComma(",");
   for (const PlanEntry &entry : entries)
     printEntry(os << entryComma << "\n    ", entry);
@@ -388,16 +401,20 @@ Plan::resolve(ArrayRef<Layer> layers, const LayerConfig &fallback) const {
                      abridge(llvm::map_to_vector(unknown, quote)),
                      suggest(unknown.front(), index.getNames()));
 
-  // By the first layer of each weight: the first word that any layer gives it.
-  std::vector<std::optional<SchemeWord>> words(layers.size());
-  for (auto [at, entry] : llvm::enumerate(byLayer))
-    if (auto &word = words[getFirstTiedLayer(layers, at)]; entry && !word)
-      word = entry->weights;
+  // By the first layer of each weight: the first word and the first algorithm
+  // that any layer gives it.
+  std::vector<PlanEntry> shared(layers.size());
+  for (auto [at, entry] : llvm::enumerate(byLayer)) {
+    PlanEntry &first = shared[getFirstTiedLayer(layers, at)];
+    if (entry && !first.weights)
+      first.weights = entry->weights;
+    if (entry && !first.algorithm)
+      first.algorithm = entry->algorithm;
+  }
 
   std::vector<LayerConfig> configs(layers.size(), fallback);
   for (auto [at, config, entry] : llvm::enumerate(configs, byLayer)) {
-    config.weights =
-        words[getFirstTiedLayer(layers, at)].value_or(fallback.weights);
+    config = overlay(config, shared[getFirstTiedLayer(layers, at)]);
     if (config.weights.kind == SchemeWord::Kind::MixedPrecision)
       config.weights.kind = SchemeWord::Kind::F16;
     if (entry)
@@ -410,10 +427,12 @@ Plan::resolve(ArrayRef<Layer> layers, const LayerConfig &fallback) const {
 
 llvm::Expected<std::vector<LayerConfig>>
 qopt::applyPlan(StringRef path, ArrayRef<Layer> layers,
-                const LayerConfig &fallback) {
+                const LayerConfig &fallback, int64_t *calibrationSamples) {
   llvm::Expected<Plan> plan = Plan::read(path);
   if (!plan)
     return plan.takeError();
+  if (calibrationSamples)
+    *calibrationSamples = plan->calibrationSamples;
   auto configs = plan->resolve(layers, fallback);
   if (!configs)
     return withContext("cannot apply plan '" + path + "'", configs.takeError());

@@ -9,6 +9,7 @@
 #include "Transforms/RewriteUtils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "qopt/Algorithms/WeightSolver.h"
 #include "qopt/Support/Errors.h"
 #include "qopt/Transforms/Quantize.h"
 
@@ -130,23 +131,37 @@ static Value restoreLayout(OpBuilder &builder, const Layer &layer,
   return value;
 }
 
-const LayerQuantizer::Stored &LayerQuantizer::store(const Layer &layer,
-                                                    const FloatTensor &matrix,
-                                                    const SchemeWord &word) {
+/// A constant of the packed `codes` of a matrix.
+static TypedAttr copyCodes(ArrayRef<int64_t> shape, SchemeAttr scheme,
+                           ArrayRef<char> codes, const Twine &name) {
+  auto type = RankedTensorType::get(shape, scheme.getCodeType());
+  if (type.getElementTypeBitWidth() < 8)
+    type = PackOp::getPackedType(type);
+  return makeFilledAttr(type, name + "_codes", [&](MutableArrayRef<char> out) {
+    assert(out.size() == codes.size() && "the codes are of another matrix");
+    llvm::copy(codes, out.begin());
+  });
+}
+
+const LayerQuantizer::Stored *
+LayerQuantizer::store(const Layer &layer, const FloatTensor &matrix,
+                      const SchemeWord &word, CodeChooser choose,
+                      ArrayRef<float> columnFactors) {
   std::pair key(layer.constant.getAsOpaquePointer(), stringify(word));
   for (auto &[unused, known] : llvm::make_range(stored.equal_range(key)))
-    if (known.matrix == matrix)
-      return known;
+    if (known.matrix == matrix && columnFactors.equals(known.columnFactors))
+      return &known;
 
   MLIRContext *context = layer.op->getContext();
-  Stored result{matrix, {}, {}, {}};
+  Stored result{matrix, columnFactors.vec(), {}, {}, {}};
   if (word.isQuantized()) {
     Scheme scheme = word.getMatrixScheme();
     auto attr = SchemeAttr::get(context, scheme);
     std::vector<QParams> chosen;
     {
-      std::vector<Range> ranges =
-          computeRanges(matrix, scheme, word.method.value_or(Method()));
+      // A chooser makes its own search, and these only serve the warning.
+      std::vector<Range> ranges = computeRanges(
+          matrix, scheme, choose ? Method() : word.method.value_or(Method()));
       warnOfClampedScales(
           layer.op->getLoc(), "the weight of layer '" + layer.name + "'",
           static_cast<int64_t>(ranges.size()),
@@ -154,7 +169,16 @@ const LayerQuantizer::Stored &LayerQuantizer::store(const Layer &layer,
       chosen = computeQParams(ranges, scheme.format);
     }
     auto params = [&](int64_t group) { return chosen[group]; };
-    result.values = makeCodesAttr(matrix, attr, params, layer.name);
+    if (choose) {
+      const Solution *solution = choose(matrix);
+      if (!solution)
+        return nullptr;
+      chosen = solution->params;
+      result.values =
+          copyCodes(matrix.getShape(), attr, solution->codes, layer.name);
+    } else {
+      result.values = makeCodesAttr(matrix, attr, params, layer.name);
+    }
     std::tie(result.scales, result.zeroPoints) = makeParamAttrs(
         params, scheme.granularity.getParamShape(matrix.getShape()), attr,
         layer.name);
@@ -164,7 +188,7 @@ const LayerQuantizer::Stored &LayerQuantizer::store(const Layer &layer,
         RankedTensorType::get(matrix.getShape(), type), layer.name + "_weights",
         [&](auto out) { storeTensor(matrix, *getFloatFormat(type), out); });
   }
-  return stored.emplace(key, std::move(result))->second;
+  return &stored.emplace(key, std::move(result))->second;
 }
 
 /// A constant beside the float one, where it dominates every layer tied to it.
@@ -179,7 +203,11 @@ Value LayerQuantizer::getConstant(const Layer &layer, TypedAttr attr) {
 }
 
 llvm::Error LayerQuantizer::quantizeWeight(const Layer &layer,
-                                           const LayerConfig &config) {
+                                           const LayerConfig &config,
+                                           CodeChooser choose,
+                                           ArrayRef<float> rowFactors,
+                                           ArrayRef<float> columnFactors) {
+  assert((choose || columnFactors.empty()) && "nothing scales the columns");
   MLIRContext *context = layer.op->getContext();
   SchemeWord word = config.weights;
   if (word.kind == SchemeWord::Kind::MixedPrecision)
@@ -192,33 +220,38 @@ llvm::Error LayerQuantizer::quantizeWeight(const Layer &layer,
   std::optional<BatchNorm> norm;
   if (config.foldBatchNorm && word.isQuantized())
     norm = BatchNorm::match(layer);
+  std::vector<float> rowScales = norm ? norm->getRowScales() : rowFactors.vec();
   if (norm)
-    matrix.scaleRows(norm->getRowScales());
+    for (auto [scale, factor] : llvm::zip(rowScales, rowFactors))
+      scale *= factor;
+  matrix.scaleRows(std::move(rowScales));
   if (llvm::Error error = checkStorable(matrix, word))
     return error;
   // The scaled weight is dequantized to the type of the original.
   if (norm && layer.elementType.isF16() &&
       getLargestMagnitude(matrix) > kF16Layout.maxFinite) {
     norm.reset();
-    matrix = layer.getMatrix();
+    matrix.scaleRows(rowFactors.vec());
   }
 
-  const Stored &weight = store(layer, matrix, word);
+  const Stored *weight = store(layer, matrix, word, choose, columnFactors);
+  if (!weight)
+    return makeError("no codes were chosen for its weight");
   OpBuilder builder(layer.op);
   Location loc = layer.op->getLoc();
   auto type = RankedTensorType::get(matrix.getShape(), layer.elementType);
   auto origin = OriginAttr::get(context, layer.name, stringify(word),
                                 layer.constant.getType());
-  Value values = getConstant(layer, weight.values);
+  Value values = getConstant(layer, weight->values);
   if (word.isQuantized()) {
     auto scheme = SchemeAttr::get(context, word.getMatrixScheme());
     Type code = scheme.getCodeType();
     Value codes = unpackIfPacked(builder, values, type.clone(code));
-    Value scales = getConstant(layer, weight.scales);
+    Value scales = getConstant(layer, weight->scales);
     Value zeroPoints;
-    if (weight.zeroPoints)
+    if (weight->zeroPoints)
       zeroPoints =
-          unpackIfPacked(builder, getConstant(layer, weight.zeroPoints),
+          unpackIfPacked(builder, getConstant(layer, weight->zeroPoints),
                          scheme.getParamType(type, code));
     values = DequantizeOp::create(builder, loc, type, codes, scales, zeroPoints,
                                   scheme, origin);

@@ -29,8 +29,8 @@ defvar QOpt_ModelRunnerOptions = [
   Option<"lower", "lower", "std::string", "",
          "A pipeline that lowers other dialects' ops before the model runs">,
   Option<"cacheFolder", "cache", "std::string", "",
-         "The folder that keeps measured sensitivities, or none; by default "
-         "qopt in the user's cache folder">
+         "The folder that keeps measurements and solved weights, or none; by "
+         "default qopt in the user's cache folder">
 ];
 
 #endif // QOPT_MODEL_MODELRUNNER_TD

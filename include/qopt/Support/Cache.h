@@ -37,6 +37,10 @@ public:
   std::optional<std::string> load(StringRef key) const;
   llvm::Error store(StringRef key, StringRef value) const;
 
+  /// Deletes the entries that were used longest ago, until the rest take at
+  /// most `maxBytes`.
+  void prune(uint64_t maxBytes) const;
+
 private:
   std::string getPath(StringRef key) const;
 

@@ -33,6 +33,10 @@ struct DataOptions {
   std::string mask;
   /// Samples per call where the function leaves that open; 0 for the default.
   int64_t batch = 0;
+  /// The samples to use: `numSamples` from `firstSample` on, or with 0 all the
+  /// rest. The data must have them.
+  int64_t firstSample = 0;
+  int64_t numSamples = 0;
 };
 
 /// The arguments of one call.
@@ -88,6 +92,8 @@ private:
   llvm::Error findLabels();
   llvm::Error openPart(size_t index, Part &part, LabelStream &labels) const;
   llvm::Error scan();
+  /// Narrows `part`, whose first sample is at `start`, to the range in use.
+  void selectSamples(Part &part, int64_t start) const;
 
   DataOptions options;
   SmallVector<TensorSpec> arguments;
@@ -96,6 +102,8 @@ private:
   /// The array of each data file that holds labels, if no other file does.
   std::string labelArray;
   SmallVector<SmallVector<int64_t, 4>> firstShapes;
+  /// In all the files, and in the range in use.
+  int64_t numStored = 0;
   int64_t numSamples = 0;
   int64_t numBatches = 0;
 };

@@ -54,12 +54,18 @@ def QuantizePass : Pass<"qopt-quantize", "::mlir::ModuleOp"> {
     own simulation; the CPU pipeline turns it into integer code. A layer that
     is left in float gets a remark that says why.
 
+    An `algorithm` other than `rtn` first runs the float model on `data`, and
+    chooses codes that keep each layer's output close on those samples.
+
     With `plan`, the other options apply where the plan is silent.
   }];
   let options = !listconcat([
     Option<"weights", "weights", "std::string", "",
            "The scheme word or QScheme name for weights; by default "
            "i8-symmetric-channel, or with a plan mixed_precision">,
+    Option<"algorithm", "algorithm", "std::string", "\"rtn\"",
+           "How codes are chosen, as steps joined by '+': awq or smoothquant; "
+           "rtn, scale_search or gptq; bias_correction. All but rtn need data">,
     Option<"plan", "plan", "std::string", "",
            "A JSON file that gives layers their own schemes">,
     Option<"activations", "activations", "std::string", "\"none\"",

@@ -20,7 +20,7 @@ inline constexpr int64_t kPlanVersion = 1;
 
 /// What a plan says of one layer. It is silent on a field that is absent.
 struct PlanEntry {
-  /// Makes an entry that is silent on nothing.
+  /// Makes an entry that is silent only on the default algorithm.
   static PlanEntry get(StringRef name, const LayerConfig &config,
                        StringRef reason = "");
 
@@ -30,6 +30,7 @@ struct PlanEntry {
   std::optional<SchemeWord> activationWord;
   /// For people; it has no effect.
   std::string reason;
+  std::optional<Algorithm> algorithm;
 };
 
 /// The name of a layer and the shape of its weight matrix.
@@ -58,11 +59,16 @@ struct Plan {
   std::vector<PlanEntry> entries;
   /// Every layer of the model that the plan was made for, if that is known.
   std::optional<std::vector<LayerOutline>> model;
+  /// How many samples at the start of the data calibrate, or 0 for all. The
+  /// planner holds the rest out.
+  int64_t calibrationSamples = 0;
 };
 
-/// Reads the plan at `path` and resolves it.
+/// Reads the plan at `path` and resolves it. `calibrationSamples`, if given,
+/// receives that field of the plan.
 llvm::Expected<std::vector<LayerConfig>>
-applyPlan(StringRef path, ArrayRef<Layer> layers, const LayerConfig &fallback);
+applyPlan(StringRef path, ArrayRef<Layer> layers, const LayerConfig &fallback,
+          int64_t *calibrationSamples = nullptr);
 
 /// Returns the position of the first layer that shares the weight of
 /// `layers[index]`, which may be `index`. Splats are equal by chance, and take

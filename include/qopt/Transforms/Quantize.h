@@ -7,6 +7,7 @@
 #ifndef QOPT_TRANSFORMS_QUANTIZE_H
 #define QOPT_TRANSFORMS_QUANTIZE_H
 
+#include "qopt/Algorithms/Algorithm.h"
 #include "qopt/Model/Layers.h"
 
 #include <map>
@@ -20,6 +21,9 @@ struct LayerConfig {
   /// Absent for the default of the mode.
   std::optional<SchemeWord> activationWord;
   bool foldBatchNorm = true;
+  /// It has no effect on a weight that stays float. Only `quantizeModel` runs
+  /// it: the functions of this file have no data, and round to nearest.
+  Algorithm algorithm;
 
   /// `activationWord`, or else `u8-affine-tensor` if activations are static and
   /// `i8-symmetric-row` if not, in the blocks of the weights if they have any.
@@ -27,6 +31,12 @@ struct LayerConfig {
   /// Fails with the reason if no layer could be quantized in this way.
   llvm::Error verify() const;
 };
+
+struct Solution;
+
+/// Chooses the codes, scales and zero points of a matrix, or returns null to
+/// stop. The result must last until the next call.
+using CodeChooser = function_ref<const Solution *(const FloatTensor &matrix)>;
 
 /// Rewrites the layers of one module. Layers that read the same weight in the
 /// same way share its codes. The qopt and linalg dialects must be loaded.
@@ -37,7 +47,13 @@ class LayerQuantizer {
 public:
   /// Quantizes the float weight of `layer`, and erases it if nothing else uses
   /// it. This outdates the fields of `layer` that describe the weight.
-  llvm::Error quantizeWeight(const Layer &layer, const LayerConfig &config);
+  /// `choose` replaces rounding to nearest, unless a tied layer has the codes.
+  /// Factors scale a weight that gets codes. `choose` is given the matrix with
+  /// those of its rows, and must apply those of its columns itself.
+  llvm::Error quantizeWeight(const Layer &layer, const LayerConfig &config,
+                             CodeChooser choose = nullptr,
+                             ArrayRef<float> rowFactors = {},
+                             ArrayRef<float> columnFactors = {});
 
   /// Quantizes the float input of a matmul or convolution.
   llvm::Error quantizeInput(const Layer &layer, const LayerConfig &config);
@@ -46,12 +62,14 @@ private:
   /// A weight as it is stored. A float word has values only.
   struct Stored {
     FloatTensor matrix;
+    std::vector<float> columnFactors;
     TypedAttr values;
     TypedAttr scales;
     TypedAttr zeroPoints;
   };
-  const Stored &store(const Layer &layer, const FloatTensor &matrix,
-                      const SchemeWord &word);
+  const Stored *store(const Layer &layer, const FloatTensor &matrix,
+                      const SchemeWord &word, CodeChooser choose,
+                      ArrayRef<float> columnFactors);
   Value getConstant(const Layer &layer, TypedAttr attr);
 
   /// By float constant and word.

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_LIB_ANALYSIS_FINGERPRINT_H
-#define QOPT_LIB_ANALYSIS_FINGERPRINT_H
+#ifndef QOPT_LIB_MODEL_FINGERPRINT_H
+#define QOPT_LIB_MODEL_FINGERPRINT_H
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -23,4 +23,4 @@ uint64_t computeFingerprint(ModuleOp module);
 
 } // namespace mlir::qopt
 
-#endif // QOPT_LIB_ANALYSIS_FINGERPRINT_H
+#endif // QOPT_LIB_MODEL_FINGERPRINT_H

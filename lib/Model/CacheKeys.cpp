@@ -1,0 +1,91 @@
+//===- CacheKeys.cpp - What a measurement depends on ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Model/CacheKeys.h"
+
+#include "Model/Fingerprint.h"
+#include "qopt/Model/Layers.h"
+#include "llvm/ADT/StableHashing.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/xxhash.h"
+#include "llvm/TargetParser/Host.h"
+
+#include <dlfcn.h>
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+/// Identifies the file that holds this code. Another build may compute other
+/// bits, or lay out an entry differently.
+static void describeBuild(raw_ostream &os) {
+  static char anchor;
+  Dl_info info = {};
+  bool isLibrary = dladdr(&anchor, &info) != 0 && info.dli_fname &&
+                   StringRef(info.dli_fname).contains(".so");
+  std::string path = isLibrary ? info.dli_fname
+                               : llvm::sys::fs::getMainExecutable("", &anchor);
+  llvm::sys::fs::file_status status;
+  if (!llvm::sys::fs::status(path, status))
+    os << status.getSize() << ' '
+       << status.getLastModificationTime().time_since_epoch().count() << '\n';
+}
+
+static uint64_t hashTensor(const Tensor &tensor) {
+  if (!tensor)
+    return 0;
+  auto parts = llvm::to_vector_of<uint64_t>(tensor.getShape());
+  parts.push_back(llvm::to_underlying(tensor.getDType()));
+  parts.push_back(
+      llvm::xxh3_64bits(StringRef(tensor.getData(), tensor.getNumBytes())));
+  return llvm::stable_hash_combine(parts);
+}
+
+/// Hashes the batches as the model and the scorer see them.
+static FailureOr<uint64_t> hashData(const ModelRunner &runner) {
+  uint64_t hash = 0;
+  if (failed(runner.forEachBatch("", [&](const Batch &batch) {
+        SmallVector<uint64_t> parts = {
+            hash, static_cast<uint64_t>(batch.numValid),
+            hashTensor(batch.labels), hashTensor(batch.mask)};
+        llvm::append_range(parts, llvm::map_range(batch.inputs, hashTensor));
+        hash = llvm::stable_hash_combine(parts);
+        return success();
+      })))
+    return failure();
+  return hash;
+}
+
+/// The fingerprint leaves out observers, whose statistics a `qopt.range` folds
+/// to, and names, by which layers find their reference.
+void qopt::describeModel(ModuleOp module, raw_ostream &os) {
+  os << computeFingerprint(module) << '\n';
+  module.walk([&](RangeOp range) {
+    if (auto observer = range->getOperand(0).getDefiningOp<ObserveOp>())
+      if (Attribute statistics = observer.getStatisticsAttr())
+        os << statistics;
+    os << ';';
+  });
+  for (const Layer &layer : findLayers(module).layers)
+    os << layer.name.size() << ':' << layer.name;
+  os << '\n';
+}
+
+FailureOr<std::string> qopt::describeRun(const ModelRunner &runner) {
+  FailureOr<uint64_t> data = hashData(runner);
+  if (failed(data))
+    return failure();
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  describeBuild(os);
+  describeModel(runner.getEntry()->getParentOfType<ModuleOp>(), os);
+  const EvaluatorOptions &evaluator = runner.getOptions().evaluator;
+  os << *data << '\n'
+     << evaluator.entry << '\n'
+     << evaluator.target << ' ' << llvm::sys::getHostCPUName() << ' '
+     << (evaluator.simulate ? "simulate" : "") << '\n'
+     << evaluator.lower << '\n';
+  return text;
+}
