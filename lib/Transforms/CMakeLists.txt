@@ -1,10 +1,14 @@
 qopt_add_library(QOptTransforms
   BatchNorm.cpp
   Calibrate.cpp
+  ChannelFold.cpp
+  ChannelMap.cpp
   Fold.cpp
   Plan.cpp
   Quantize.cpp
   QuantizeLayer.cpp
+  Rescale.cpp
+  RescaleGroups.cpp
   RewriteUtils.cpp
   Strip.cpp
 
