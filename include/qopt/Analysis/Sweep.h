@@ -13,6 +13,7 @@
 #include "qopt/Dialect/AnnotationAttrs.h"
 #include "qopt/Model/ModelRunner.h"
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <vector>
@@ -32,11 +33,22 @@ struct SweepOptions {
   int64_t maxMemory = int64_t{1} << 30;
 };
 
+/// Values that stand in for the weight of a layer.
+struct GivenWeight {
+  /// Tells them from any others for the same layer, model and samples.
+  std::string key;
+  /// Returns the matrix, row-major, or reports why it cannot. It is called only
+  /// if the trial is not in the cache, and may be called more than once.
+  std::function<FailureOr<std::vector<float>>()> getValues;
+};
+
 /// What to quantize in one run of the model. All else is in float.
 struct Trial {
   /// By position in `ModelParts`. What the schemes assume is applied to the
   /// float weight or input; the rest of the layer is as the IR holds it.
   std::map<size_t, LayerSchemes> layers;
+  /// By position as well. These replace whatever `layers` says of a weight.
+  std::map<size_t, GivenWeight> weights;
   /// Those of `Sweep::getRoundTrips` that take effect.
   SmallVector<Operation *> roundTrips;
   /// Some of `Sweep::getProducts`, with the dynamic scheme of both operands,

@@ -49,7 +49,10 @@ std::string Checkpoints::getKey(const Changes &changes, bool isLocal) {
   };
   for (const auto &[site, change] : changes) {
     os << '\n' << site;
-    describe(change.weight, change.config.weights);
+    if (change.given)
+      os << " given " << change.given->key.size() << ':' << change.given->key;
+    else
+      describe(change.weight, change.config.weights);
     describe(change.input, change.config.getActivationWord());
     if (change.range)
       os << ' ' << llvm::bit_cast<uint32_t>(change.range->min) << ' '

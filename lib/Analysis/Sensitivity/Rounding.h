@@ -16,6 +16,13 @@ namespace mlir::qopt {
 /// Returns the relative error of storing the float `matrix` as `word`.
 double getStorageError(const FloatTensor &matrix, const SchemeWord &word);
 
+/// Views row-major `values` as a weight matrix of `layer`.
+inline FloatTensor viewAsMatrix(const Layer &layer, ArrayRef<float> values) {
+  assert(values.size() == static_cast<size_t>(layer.rows * layer.columns) &&
+         "one value for each weight");
+  return {values.data(), FloatFormat::F32, {layer.rows, layer.columns}};
+}
+
 /// Returns `matrix`, which is a weight of `layer`, in the shape and type of the
 /// tensor that the layer reads.
 Tensor layOutWeight(const Layer &layer, const FloatTensor &matrix);

@@ -79,8 +79,8 @@ private:
                                       SmallVector<Tensor> arguments = {}) const;
   Tensor passOn(const Step &step, const Changes &changes,
                 const Slots &slots) const;
-  SmallVector<Tensor> makeWeights(const Step &step,
-                                  const Changes &changes) const;
+  FailureOr<SmallVector<Tensor>> makeWeights(const Step &step,
+                                             const Changes &changes) const;
   FailureOr<SmallVector<Tensor>> callSwapped(const Step &step,
                                              SmallVector<Tensor> weights,
                                              const Slots &slots) const;
@@ -133,8 +133,8 @@ Tensor CompiledSteps::passOn(const Step &step, const Changes &changes,
 
 /// Returns the weights for `step.swapped`, or none if all stay float. One that
 /// a decoder gives is null.
-SmallVector<Tensor> CompiledSteps::makeWeights(const Step &step,
-                                               const Changes &changes) const {
+FailureOr<SmallVector<Tensor>>
+CompiledSteps::makeWeights(const Step &step, const Changes &changes) const {
   auto getForm = [&](size_t site) {
     auto found = changes.find(site);
     return found == changes.end() ? Form::Float : found->second.weight;
@@ -147,11 +147,18 @@ SmallVector<Tensor> CompiledSteps::makeWeights(const Step &step,
   for (size_t site : step.sites) {
     const Layer &layer = subject.parts.getLayers()[site];
     Tensor &weight = weights.emplace_back();
-    if (getForm(site) == Form::Float)
+    if (getForm(site) == Form::Float) {
       weight = layOutWeight(layer, subject.getFloatMatrix(site));
-    else if (getForm(site) == Form::Assumed)
+    } else if (getForm(site) == Form::Assumed) {
       weight = roundWeight(layer, subject.getFloatMatrix(site),
                            changes.at(site).config.weights);
+    } else if (getForm(site) == Form::Given) {
+      FailureOr<std::vector<float>> values =
+          changes.at(site).given->getValues();
+      if (failed(values))
+        return failure();
+      weight = layOutWeight(layer, viewAsMatrix(layer, *values));
+    }
   }
   return weights;
 }
@@ -174,15 +181,17 @@ CompiledSteps::callSwapped(const Step &step, SmallVector<Tensor> weights,
 /// only one is held.
 LogicalResult CompiledSteps::runStep(const Step &step, const Changes &changes,
                                      MutableArrayRef<Slots> states) const {
-  SmallVector<Tensor> weights = makeWeights(step, changes);
+  FailureOr<SmallVector<Tensor>> weights = makeWeights(step, changes);
+  if (failed(weights))
+    return failure();
   for (Slots &slots : states) {
     FailureOr<SmallVector<Tensor>> outputs;
     if (step.kind == Step::Kind::Operand || step.kind == Step::Kind::RoundTrip)
       outputs = SmallVector<Tensor>{passOn(step, changes, slots)};
-    else if (weights.empty())
+    else if (weights->empty())
       outputs = call(step.call, slots);
     else
-      outputs = callSwapped(step, weights, slots);
+      outputs = callSwapped(step, *weights, slots);
     if (failed(outputs))
       return failure();
     for (unsigned slot : step.lastUses)

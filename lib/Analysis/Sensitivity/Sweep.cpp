@@ -89,6 +89,11 @@ static FailureOr<Changes> resolve(const Subject &subject, const Trial &trial) {
     if (change->weight != Form::Float || change->input != Form::Float)
       changes[index] = *change;
   }
+  for (const auto &[index, given] : trial.weights) {
+    assert(index < subject.sites.numLayers && "the model has no such layer");
+    changes[index].weight = Form::Given;
+    changes[index].given = &given;
+  }
   for (Operation *op : trial.roundTrips) {
     if (!subject.sites.roundTrips.contains(op))
       return op->emitOpError("is not a round trip that can be measured");

@@ -9,6 +9,7 @@
 
 #include "Analysis/Sensitivity/Sites.h"
 
+#include "qopt/Analysis/Sweep.h"
 #include "qopt/Model/ModelRunner.h"
 #include "qopt/Numerics/Calibrators.h"
 #include "qopt/Transforms/Quantize.h"
@@ -19,13 +20,15 @@ namespace mlir::qopt {
 
 /// What a trial does to one site. A round trip has only an input.
 struct Change {
-  enum class Form : uint8_t { Float, Stored, Assumed };
+  enum class Form : uint8_t { Float, Stored, Assumed, Given };
   Form weight = Form::Float;
   Form input = Form::Float;
   /// The schemes of what is assumed.
   LayerConfig config;
   /// The range of an assumed static input.
   std::optional<Range> range;
+  /// For a weight that is given; it belongs to the trial.
+  const GivenWeight *given = nullptr;
 };
 
 /// By the number of the site.

@@ -94,8 +94,14 @@ static LogicalResult makeVariant(ModuleOp copy, const Changes &changes,
   for (auto [index, layer] : llvm::enumerate(layers)) {
     auto found = changes.find(index);
     Change change = found == changes.end() ? Change() : found->second;
-    if (!layer.hasFloatWeight() && change.weight != Form::Stored)
+    if (change.given) {
+      FailureOr<std::vector<float>> values = change.given->getValues();
+      if (failed(values))
+        return failure();
+      restoreWeight(layer, viewAsMatrix(layer, *values));
+    } else if (!layer.hasFloatWeight() && change.weight != Form::Stored) {
       restoreWeight(layer, originals[index]);
+    }
     if (layer.input && change.input != Form::Stored)
       layer.input->set(layer.floatInput->get());
   }
