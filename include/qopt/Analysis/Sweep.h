@@ -33,6 +33,9 @@ struct SweepOptions {
   int64_t maxMemory = int64_t{1} << 30;
 };
 
+/// Returns the schemes of `layer` once `config` has quantized it from float.
+LayerSchemes assumeFromFloat(const Layer &layer, const LayerConfig &config);
+
 /// Values that stand in for the weight of a layer.
 struct GivenWeight {
   /// Tells them from any others for the same layer, model and samples.

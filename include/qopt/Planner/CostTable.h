@@ -10,6 +10,7 @@
 #include "qopt/Analysis/ModelParts.h"
 #include "qopt/Analysis/Roofline.h"
 #include "qopt/Model/ModelRunner.h"
+#include "qopt/Transforms/MomentStore.h"
 #include "qopt/Transforms/Quantize.h"
 
 #include <map>
@@ -22,8 +23,8 @@ namespace mlir::qopt {
 
 /// The predicted price of some layers. Each field adds up over layers.
 struct Price {
-  /// As the quantized IR holds them. Constants that turn out equal are stored
-  /// once, so a sum may exceed the truth by a few bytes.
+  /// As the quantized IR holds them. A sum is a little too large if constants
+  /// turn out equal, or if rescaling folds its factors into another constant.
   int64_t bytes = 0;
   /// In one call of the model.
   double seconds = 0;
@@ -107,6 +108,11 @@ struct CostOptions {
   /// How many samples measure the effect of each layer on the output; 0 for as
   /// many as a fixed amount of arithmetic allows.
   int64_t probeSamples = 0;
+  /// Optional; it saves measuring them again to quantize the model. It must
+  /// have been opened with `runner`.
+  MomentStore *moments = nullptr;
+  /// If not, the model is not run, and every loss is 0.
+  bool predictsLosses = true;
 };
 
 /// Measures a float model, and leaves it alone. Static activations need the

@@ -20,8 +20,8 @@ using namespace mlir;
 using namespace mlir::qopt;
 using Form = Change::Form;
 
-void Trial::add(size_t position, const Layer &layer,
-                const LayerConfig &config) {
+LayerSchemes qopt::assumeFromFloat(const Layer &layer,
+                                   const LayerConfig &config) {
   LayerSchemes schemes;
   schemes.weights = config.weights;
   schemes.assumesWeight = true;
@@ -30,7 +30,12 @@ void Trial::add(size_t position, const Layer &layer,
     schemes.activations = config.getActivationWord();
   }
   schemes.assumesInput = layer.input != nullptr;
-  layers.insert_or_assign(position, schemes);
+  return schemes;
+}
+
+void Trial::add(size_t position, const Layer &layer,
+                const LayerConfig &config) {
+  layers.insert_or_assign(position, assumeFromFloat(layer, config));
 }
 
 Sweep::~Sweep() = default;
