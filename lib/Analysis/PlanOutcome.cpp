@@ -6,8 +6,8 @@
 
 #include "qopt/Analysis/PlanOutcome.h"
 
-#include "Analysis/Fingerprint.h"
 #include "Analysis/StructAttr.h"
+#include "Model/Fingerprint.h"
 
 #include "qopt/Dialect/Annotations.h"
 #include "qopt/Support/Errors.h"
