@@ -117,8 +117,10 @@ static Value emitPower(ExprBuilder &b, Value x, Value y) {
   Value isOne = b.bitOr(b.bitOr(b.equal(y, 0), b.equal(x, 1)),
                         b.bitAnd(b.equal(base, 1), isWhole(y)));
   power = b.select(isOne, 1, power);
-  Value ofWhole =
-      b.select(isWhole(b.mul(y, 0.5)), power, copySign(b, power, x));
+  // A product, because Mesa 22's lavapipe miscompiles a choice between a value
+  // and its `copySign` for AVX-512.
+  Value sign = copySign(b, b.constant(x.getType(), 1), x);
+  Value ofWhole = b.mul(power, b.select(isWhole(b.mul(y, 0.5)), 1, sign));
   Value isComplex = b.bitAnd(b.less(x, 0), b.less(base, Limits::infinity()));
   return b.select(isWhole(y), ofWhole,
                   b.select(isComplex, Limits::quiet_NaN(), power));
