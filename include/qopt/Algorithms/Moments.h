@@ -65,6 +65,9 @@ public:
   std::vector<float> getMeanSquares() const;
   llvm::ArrayRef<float> getAbsMaxima() const { return absMaxima; }
 
+  /// E[x_i] in one group.
+  double getMean(int64_t i, int64_t group = 0) const;
+
   /// E[x_i x_j] in one group. Off the diagonal, `Diagonal` moments take the
   /// columns to be uncorrelated, and give E[x_i] E[x_j].
   double getSecondMoment(int64_t i, int64_t j, int64_t group = 0) const;
