@@ -11,5 +11,6 @@ qopt_add_library(QOptSupport
   Tensor.cpp
   TensorFile.cpp
   Timing.cpp
+  Units.cpp
 
   LINK zip)

@@ -7,6 +7,7 @@
 #include "Analysis/Annotator.h"
 #include "Analysis/MetricNames.h"
 #include "Analysis/Sensitivity/Advisor.h"
+#include "Support/Units.h"
 #include "mlir/Parser/Parser.h"
 #include "qopt/Analysis/Passes.h"
 #include "qopt/Analysis/Sensitivity.h"
@@ -15,7 +16,6 @@
 #include "llvm/ADT/StringExtras.h"
 
 #include <array>
-#include <cmath>
 
 namespace mlir::qopt {
 #define GEN_PASS_DEF_ANALYZESENSITIVITYPASS
@@ -85,24 +85,6 @@ private:
 //===----------------------------------------------------------------------===//
 // Options
 //===----------------------------------------------------------------------===//
-
-static bool parseNumber(StringRef text, double &value) {
-  return !text.trim().empty() && llvm::to_float(text.trim(), value) &&
-         std::isfinite(value);
-}
-
-static llvm::Expected<int64_t> parseBytes(StringRef text) {
-  static constexpr std::pair<StringLiteral, double> kUnits[] = {
-      {"k", 1e3},      {"M", 1e6},      {"G", 1e9}, {"KiB", 0x1p10},
-      {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"", 1}};
-  for (auto [unit, bytes] : kUnits)
-    if (double count = 0; text.ends_with(unit) &&
-                          parseNumber(text.drop_back(unit.size()), count) &&
-                          count >= 0 && count * bytes < 0x1p62)
-      return static_cast<int64_t>(count * bytes);
-  return makeError("expected bytes, such as 1000000, 500M or 2GiB, got '{0}'",
-                   text);
-}
 
 /// Spells a truth value as `true` or `false`. As for any boolean option, the
 /// name alone means true.
