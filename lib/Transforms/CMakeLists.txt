@@ -4,6 +4,7 @@ qopt_add_library(QOptTransforms
   ChannelFold.cpp
   ChannelMap.cpp
   Fold.cpp
+  MatchNames.cpp
   Plan.cpp
   Quantize.cpp
   QuantizeLayer.cpp

@@ -1,0 +1,41 @@
+//===- MatchNames.cpp - Selects layers by name ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Transforms/MatchNames.h"
+
+#include "qopt/Support/Errors.h"
+#include "llvm/Support/GlobPattern.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+FailureOr<SmallVector<bool>> qopt::matchNames(ModuleOp module,
+                                              ArrayRef<Layer> layers,
+                                              StringRef option,
+                                              ArrayRef<std::string> patterns) {
+  auto names = llvm::map_to_vector(layers, [](auto &l) { return l.name; });
+  SmallVector<bool> matches(layers.size());
+  for (const std::string &pattern : patterns) {
+    if (auto *exact = llvm::find(names, pattern); exact != names.end()) {
+      matches[exact - names.begin()] = true;
+      continue;
+    }
+    llvm::Expected<llvm::GlobPattern> glob = llvm::GlobPattern::create(pattern);
+    if (!glob)
+      return emitError(module.getLoc())
+             << "invalid pattern '" << pattern << "' in '" << option
+             << "': " << toString(glob.takeError());
+    bool isUsed = false;
+    for (auto [name, isMatch] : llvm::zip_equal(names, matches))
+      if (glob->match(name))
+        isUsed = isMatch = true;
+    if (!isUsed)
+      emitWarning(module.getLoc())
+          << "pattern '" << pattern << "' in '" << option
+          << "' matches no layer" << suggest(pattern, names);
+  }
+  return matches;
+}
