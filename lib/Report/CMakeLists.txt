@@ -4,6 +4,7 @@ qopt_add_library(QOptReport
   Fields.cpp
   HTML.cpp
   JSON.cpp
+  PlanProse.cpp
   Prose.cpp
   Report.cpp
   ReportPass.cpp
@@ -15,7 +16,7 @@ qopt_add_library(QOptReport
 
 # HTML.cpp includes the page's style sheet, and its scripts as one.
 set(style ${CMAKE_CURRENT_SOURCE_DIR}/Page/page.css)
-set(scripts elements.js tables.js charts.js page.js)
+set(scripts elements.js tables.js charts.js frontier.js plan.js page.js)
 list(TRANSFORM scripts PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/Page/)
 set(embed ${PROJECT_SOURCE_DIR}/lib/Execution/Runtime/Embed.cmake)
 add_custom_command(OUTPUT Style.inc Script.inc

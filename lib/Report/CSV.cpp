@@ -87,5 +87,11 @@ void mlir::qopt::printCSVReport(const Report &report, raw_ostream &os) {
     sheet.addRow("rest", rest);
   if (Fields total = getTotalFields(report); !total.empty())
     sheet.addRow("total", total);
+  if (report.plan) {
+    sheet.addRow("plan", getFields(*report.plan));
+    for (const PlanList &list : getLists(*report.plan))
+      for (const Fields &row : list.rows)
+        sheet.addRow(("plan." + list.key).str(), row);
+  }
   sheet.print(os);
 }

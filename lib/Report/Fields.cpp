@@ -21,6 +21,12 @@ StringRef mlir::qopt::getBasis(const ComparedMetric &metric) {
   return getMetricTitle(metric.name) ? kMeasured : kSupplied;
 }
 
+StringRef mlir::qopt::getBasis(const BudgetOutcome &budget) {
+  if (budget.kind == BudgetOutcome::Kind::Bytes)
+    return kExact;
+  return budget.measured ? kMeasured : kEstimated;
+}
+
 namespace {
 /// Appends fields below one path. An absent value adds none.
 class Group {
@@ -226,4 +232,93 @@ Fields mlir::qopt::getFields(const LayerReport &layer, const Report &report) {
   for (auto [index, score] : llvm::enumerate(layer.schemeScores))
     out["scheme_scores"].add(report.findings->schemes[index].weights, score);
   return fields;
+}
+
+//===----------------------------------------------------------------------===//
+// The outcome of a plan
+//===----------------------------------------------------------------------===//
+
+static void addEstimate(const Group &out, const Estimate &estimate) {
+  out.add("value", estimate.value);
+  if (estimate.interval) {
+    out.add("low", estimate.interval->low);
+    out.add("high", estimate.interval->high);
+  }
+}
+
+static void addPoint(const Group &out, const PlanPoint &point) {
+  if (!point.name.empty())
+    out.add("name", point.name);
+  out.add("bytes", point.bytes);
+  out.add("predicted_seconds", point.predictedSeconds);
+  out.add("predicted_error", point.predictedError);
+  out.add("measured_seconds", point.measuredSeconds);
+  if (point.measuredError)
+    addEstimate(out["measured_error"], *point.measuredError);
+}
+
+static void addBudget(const Group &out, const BudgetOutcome &budget) {
+  out.add("name", stringifyBudgetKind(budget.kind));
+  out.add("given", budget.given);
+  out.add("limit", budget.limit);
+  out.add("value", budget.value);
+  out.add("basis", getBasis(budget));
+  out.add("holds", budget.holds);
+}
+
+static void addChoice(const Group &out, const LayerOutcome &layer) {
+  out.add("name", layer.name);
+  out.add("weights", layer.weights);
+  out.add("activations", layer.activations);
+  out.add("activation_mode", layer.activationMode);
+  if (!layer.algorithm.empty())
+    out.add("algorithm", layer.algorithm);
+  out.add("reason", layer.reason);
+  out.add("bytes", layer.bytes);
+  out.add("predicted_seconds", layer.predictedSeconds);
+  out.add("predicted_error", layer.predictedError);
+}
+
+Fields mlir::qopt::getFields(const PlanOutcome &plan) {
+  Fields fields;
+  Group out(fields);
+  out.add("criteria", plan.criteria);
+  out.add("applied", plan.applied);
+  out.add("holds", llvm::all_of(plan.budgets, [](const BudgetOutcome &budget) {
+            return budget.holds;
+          }));
+  out.add("error_metric", plan.errorMetric);
+  out.add("calibration_samples", plan.calibrationSamples);
+  out.add("held_out_samples", plan.heldOutSamples);
+  out.add("gap", plan.gap);
+  out.add("repairs", plan.repairs);
+  addPoint(out["original"], plan.original);
+  addPoint(out["chosen"], plan.chosen);
+  if (const std::optional<MetricOutcome> &metric = plan.metric) {
+    Group inner = out["metric"];
+    inner.add("name", metric->name);
+    inner.add("before", metric->before);
+    inner.add("after", metric->after);
+    inner.add("basis", kMeasured);
+    inner.add("lower_is_better", metric->lowerIsBetter);
+    addEstimate(inner["drop"], metric->drop);
+  }
+  return fields;
+}
+
+template <typename T>
+static PlanList makeList(StringRef key, const std::vector<T> &entries,
+                         void (*add)(const Group &, const T &)) {
+  PlanList list = {key, {}};
+  for (const T &entry : entries)
+    add(Group(list.rows.emplace_back()), entry);
+  return list;
+}
+
+std::vector<PlanList> mlir::qopt::getLists(const PlanOutcome &plan) {
+  return {makeList("budgets", plan.budgets, addBudget),
+          makeList("layers", plan.layers, addChoice),
+          makeList("uniform", plan.uniform, addPoint),
+          makeList("bytes_frontier", plan.bytesFrontier, addPoint),
+          makeList("latency_frontier", plan.latencyFrontier, addPoint)};
 }

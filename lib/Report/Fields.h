@@ -22,6 +22,7 @@ inline constexpr StringLiteral kSupplied = "supplied";
 StringRef getBasis(Depth depth);
 /// Whether qopt measured `metric`, or the user supplied it.
 StringRef getBasis(const ComparedMetric &metric);
+StringRef getBasis(const BudgetOutcome &budget);
 
 /// One value of a row. JSON nests the keys of its path, and CSV joins them.
 struct Field {
@@ -37,6 +38,15 @@ Fields getFields(const ModelComparison &comparison);
 Fields getFields(const Figures &figures);
 Fields getFields(const OpReport &op);
 Fields getFields(const LayerReport &layer, const Report &report);
+/// All of a plan's outcome but its lists.
+Fields getFields(const PlanOutcome &plan);
+
+/// One of the lists of a plan's outcome.
+struct PlanList {
+  StringRef key;
+  std::vector<Fields> rows;
+};
+std::vector<PlanList> getLists(const PlanOutcome &plan);
 
 } // namespace mlir::qopt
 

@@ -217,6 +217,15 @@ static void writeOps(Writer &out, StringRef key, ArrayRef<OpReport> ops) {
   });
 }
 
+static void writePlan(Writer &out, const PlanOutcome &plan) {
+  out.members(getFields(plan));
+  for (const PlanList &list : getLists(plan))
+    out.attributeArray(list.key, [&] {
+      for (const Fields &row : list.rows)
+        out.object([&] { out.members(row); });
+    });
+}
+
 static void writeReport(Writer &out, const Report &report) {
   out.attribute("version", kVersion);
   out.attributeObject("verdict", [&] { writeVerdict(out, report); });
@@ -228,6 +237,8 @@ static void writeReport(Writer &out, const Report &report) {
   out.attributeObject("rest", [&] { out.members(getFields(report.rest)); });
   writeOps(out, "ops", report.ops);
   writeOps(out, "products", report.products);
+  if (report.plan)
+    out.attributeObject("plan", [&] { writePlan(out, *report.plan); });
   out.texts("notes", writeNotes(report));
   out.attributeObject("analyses", [&] {
     for (const AnalysisRecord &record : report.analyses)
@@ -237,6 +248,8 @@ static void writeReport(Writer &out, const Report &report) {
   out.attributeArray("stale", [&] {
     for (AnalysisKind kind : report.stale)
       out.value(stringifyAnalysisKind(kind));
+    if (report.stalePlan)
+      out.value("plan");
   });
 }
 

@@ -48,7 +48,13 @@ StringRef mlir::qopt::nameScore(SensitivityAttr sensitivity) {
                                                      : "Agreement drop";
 }
 
-static std::string countOf(int64_t count, StringRef noun) {
+std::string mlir::qopt::describeReduction(double reduction) {
+  return reduction >= 1 || reduction == 0
+             ? formatRatio(reduction) + " smaller"
+             : formatRatio(1 / reduction) + " larger";
+}
+
+std::string mlir::qopt::countOf(int64_t count, StringRef noun) {
   return formatv("{0:N} {1}{2}", count, noun, count == 1 ? "" : "s");
 }
 
@@ -71,10 +77,7 @@ static std::string describeGains(const Report &report) {
   SmallVector<std::string> gains;
   if (const std::optional<Size> &size = report.total.size;
       size && size->bytes > 0) {
-    double reduction = size->getReduction();
-    std::string gain = reduction >= 1 || reduction == 0
-                           ? formatRatio(reduction) + " smaller"
-                           : formatRatio(1 / reduction) + " larger";
+    std::string gain = describeReduction(size->getReduction());
     if (size->baselineBytes)
       gain += " than " +
               report.lookup(AnalysisKind::Size)->getText("baseline").str();
@@ -188,9 +191,30 @@ static void stateSlowdowns(const Report &report, std::vector<Statement> &out) {
             "Estimated to be slower than float (" + reason + ")", layers);
 }
 
+/// A plan has the first word, unless the analyses describe another model.
+static std::vector<Statement> openVerdict(const Report &report) {
+  if (!report.plan)
+    return {stateHeadline(report)};
+  std::vector<Statement> out = statePlan(*report.plan);
+  bool analysesPlan =
+      report.plan->applied &&
+      llvm::none_of(report.layers, [](auto &layer) { return layer.assumed; });
+  if (report.analyses.empty() || analysesPlan)
+    return out;
+  out.front().text += ".";
+  out.insert(out.begin(),
+             {stateHeadline(report),
+              {Tone::Warning, "The analyses describe another model than the "
+                              "plan's."}});
+  return out;
+}
+
 std::vector<Statement> mlir::qopt::stateVerdict(const Report &report) {
-  std::vector<Statement> out = {stateHeadline(report)};
-  if (report.analyses.empty() && report.stale.empty())
+  std::vector<Statement> out = openVerdict(report);
+  if (report.stalePlan)
+    out.push_back({Tone::Warning,
+                   "The IR changed after planning; the plan is left out."});
+  else if (report.analyses.empty() && report.stale.empty() && !report.plan)
     out.push_back({Tone::Neutral, "Run --qopt-analyze-size, -speed or "
                                   "-sensitivity just before the report."});
   for (AnalysisKind kind : report.stale)
@@ -204,7 +228,7 @@ std::vector<Statement> mlir::qopt::stateVerdict(const Report &report) {
                    "figures do not describe one model."});
   if (const Advice *advice = report.getAdvice())
     stateAdvice(report, *advice, out);
-  else if (!report.analyses.empty() && !report.layers.empty())
+  else if (!report.analyses.empty() && !report.layers.empty() && !report.plan)
     out.push_back({Tone::Neutral,
                    "For a verdict, run --qopt-analyze-sensitivity "
                    "with data= at the measured depth."});
@@ -327,7 +351,7 @@ static void noteSensitivity(const Report &report, const AnalysisRecord &record,
 }
 
 std::vector<std::string> mlir::qopt::writeNotes(const Report &report) {
-  Notes out;
+  Notes out = report.plan ? writePlanNotes(*report.plan) : Notes();
   noteAssumption(report, "weights", "weights", out);
   noteAssumption(report, "activation_scheme", "activations", out);
   if (const AnalysisRecord *record = report.lookup(AnalysisKind::Size))

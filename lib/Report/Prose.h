@@ -26,12 +26,22 @@ std::vector<Statement> stateVerdict(const Report &report);
 /// Says how the figures were obtained.
 std::vector<std::string> writeNotes(const Report &report);
 
+/// The parts of `stateVerdict` and of `writeNotes` that concern a plan.
+std::vector<Statement> statePlan(const PlanOutcome &plan);
+std::vector<std::string> writePlanNotes(const PlanOutcome &plan);
+
+/// Returns a heading for the errors of a plan, such as `KL`.
+StringRef nameError(const PlanOutcome &plan);
 /// Returns a heading for the scores of the layers, such as `Accuracy drop`.
 StringRef nameScore(SensitivityAttr sensitivity);
 /// Formats a score as a relative error, or as a drop in percentage points.
 std::string formatScore(double score, Metric metric);
 std::string formatPercent(double fraction);
 std::string formatRatio(double ratio);
+/// Returns `4.00x smaller`, or `2.00x larger` for a `reduction` of 0.5.
+std::string describeReduction(double reduction);
+/// Returns `1 sample` or `2 samples`.
+std::string countOf(int64_t count, StringRef noun);
 
 } // namespace mlir::qopt
 

@@ -302,10 +302,76 @@ static void printSchemes(const Report &report, SensitivityAttr any,
   printAfterGap(table, os);
 }
 
+//===----------------------------------------------------------------------===//
+// The outcome of a plan
+//===----------------------------------------------------------------------===//
+
+static Table::Row getPointCells(StringRef name, const PlanPoint &point) {
+  Table::Row row = {name.str(), formatCount(point.bytes),
+                    formatSeconds(point.predictedSeconds),
+                    show(point.measuredSeconds, formatSeconds),
+                    formatBriefly(point.predictedError)};
+  if (const std::optional<Estimate> &error = point.measuredError) {
+    row.push_back(formatBriefly(error->value));
+    if (error->interval)
+      row.push_back(formatBriefly(error->interval->low) + " to " +
+                    formatBriefly(error->interval->high));
+  }
+  row.resize(7);
+  return row;
+}
+
+/// Prints the uniform schemes, the smallest first, above the plan.
+static void printPoints(const PlanOutcome &plan, raw_ostream &os) {
+  std::string error = nameError(plan).str();
+  Table table({{"Whole model", kLeft},
+               {"Bytes", kRight, kExact.str()},
+               {"Time", kRight, kEstimated.str()},
+               {"Time", kRight, kMeasured.str()},
+               {error, kRight, kEstimated.str()},
+               {error, kRight, kMeasured.str()},
+               {"95% interval", kRight, kMeasured.str()}});
+  std::vector<PlanPoint> uniform = plan.uniform;
+  llvm::sort(uniform, [](const PlanPoint &a, const PlanPoint &b) {
+    return std::tie(a.bytes, a.predictedError, a.name) <
+           std::tie(b.bytes, b.predictedError, b.name);
+  });
+  for (const PlanPoint &point : uniform)
+    table.addRow(getPointCells(point.name, point));
+  if (!uniform.empty())
+    table.addRule();
+  table.addRow(getPointCells("Float", plan.original));
+  table.addRow(getPointCells("The plan", plan.chosen));
+  printAfterGap(table, os);
+}
+
+static void printChoices(const PlanOutcome &plan, raw_ostream &os) {
+  Table table({{"Layer", kLeft},
+               {"Planned weights", kLeft},
+               {"Input", kLeft},
+               {"Algorithm", kLeft},
+               {"Bytes", kRight, kExact.str()},
+               {nameError(plan).str(), kRight, kEstimated.str()},
+               {"Reason", kLeft}});
+  for (const LayerOutcome &layer : plan.layers)
+    table.addRow({layer.name, layer.weights,
+                  layer.activations == "none"
+                      ? ""
+                      : layer.activationMode + " " + layer.activations,
+                  layer.algorithm, show(layer.bytes, formatCount),
+                  show(layer.predictedError, formatBriefly), layer.reason});
+  printAfterGap(table, os);
+}
+
 void mlir::qopt::printTextReport(const Report &report, raw_ostream &os) {
   printVerdict(report, os);
+  if (report.plan)
+    printPoints(*report.plan, os);
+  if (report.plan && !report.plan->layers.empty())
+    printChoices(*report.plan, os);
   printTotals(report, os);
-  if (!report.layers.empty())
+  // With no analysis, this table would only list the layers again.
+  if (!report.layers.empty() && !(report.plan && report.analyses.empty()))
     printLayers(report, os);
   if (SensitivityAttr any = report.getAnyLayerScore()) {
     printSensitivity(report, any, os);

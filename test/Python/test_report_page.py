@@ -1,13 +1,24 @@
 """The HTML report, in headless Chromium."""
 
 import itertools
+import math
 import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from analysis_support import Network, report
-from report_support import HOSTILE_NAMES, SCHEMES, analyses, named_network
+from report_support import (
+    HOSTILE_NAMES,
+    SCHEMES,
+    analyses,
+    budget,
+    choice,
+    made_up_outcome,
+    named_network,
+    point,
+    with_outcome,
+)
 from support import opt
 
 BARE_OP = """
@@ -79,6 +90,10 @@ def names(page, section="layers"):
 def boxes(page, selector):
     script = "nodes => nodes.map(node => node.getBoundingClientRect().toJSON())"
     return page.eval_on_selector_all(selector, script)
+
+
+def spell(name):
+    return "".join(c if c.isprintable() else f"\\u{{{ord(c):X}}}" for c in name)
 
 
 def test_the_verdict_comes_first_and_figures_have_a_basis(show, measured):
@@ -172,10 +187,7 @@ def test_names_stay_text(show, tmp_path):
         button.click()
     while page.locator("#verdict button").count():
         page.locator("#verdict button").first.click()
-    spelled = [
-        "".join(c if c.isprintable() else f"\\u{{{ord(c):X}}}" for c in name)
-        for name in HOSTILE_NAMES
-    ]
+    spelled = list(map(spell, HOSTILE_NAMES))
     assert names(page) == names(page, "heatmap") == spelled
     for section in ("sensitivity", "costs", "histograms"):
         assert set(page.locator(f"#{section} .name").all_text_contents()) >= set(spelled)
@@ -222,3 +234,126 @@ def test_no_layers(show):
     assert names(show(BARE_OP, *every), "ops") == ["main/0"]
     page = show("", "--qopt-analyze-size=parameters=7G weights=f16")
     assert page.inner_text(".tile strong") == "14.0 GB"
+
+
+def show_plan(show, **changes):
+    page = show(with_outcome(Network().ir(), made_up_outcome(**changes), "--qopt-quantize"))
+    # The plots take their width in the first frame.
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    return page
+
+
+def centre(locator):
+    box = locator.evaluate("node => node.getBoundingClientRect().toJSON()")
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def test_a_plan_leads_the_page(show):
+    page = show_plan(show)
+    assert sections(page)[:4] == ["verdict", "plan", "choices", "layers"]
+    assert page.inner_text("#verdict h2").startswith("The plan is within budget")
+    assert page.inner_text(".tile strong") == "90.75%"
+    assert page.locator("#plan tbody tr").first.locator("td").all_text_contents() == [
+        *["The plan", "550 kB", "7.27\xd7", "10.0 ms", "11.2 ms"],
+        *["0.0180", "0.0240", "0.0220 to 0.0260"],
+    ]
+    assert page.locator("#choices tbody tr").first.locator("td").all_text_contents() == [
+        *["fc0", "i8-symmetric-channel", "dynamic i8-symmetric-row", "awq+gptq"],
+        *["861 B", "0.00200", "fewer bits would cost too much"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("index", "cost", "ticks", "limit", "measured"),
+    [
+        (0, "bytes", {"500 kB": 5e5, "2.00 MB": 2e6}, 560_000, 550_000),
+        (1, "predicted_seconds", {"10.0 ms": 0.01, "20.0 ms": 0.02}, 0.012, 0.0112),
+    ],
+)
+def test_frontiers_agree_with_their_axes(show, index, cost, ticks, limit, measured):
+    plot, outcome = show_plan(show).locator(".frontier").nth(index), made_up_outcome()
+
+    def scale(ticks, side):
+        (a, at_a), (b, at_b) = (
+            (value, centre(plot.locator(f"text:text-is('{text}')"))[side])
+            for text, value in ticks.items()
+        )
+        return lambda value: at_a + (at_b - at_a) * math.log(value / a) / math.log(b / a)
+
+    x, y = scale(ticks, 0), scale({"0.001": 1e-3, "0.1": 0.1}, 1)
+    for each in [outcome["chosen"] | {"name": "The plan"}, *outcome["uniform"]]:
+        dot = plot.locator(f"[aria-label^='{each['name']}: '] .dot")
+        # The axis ends three decades below the plan.
+        expected = x(each[cost]), y(max(each["predicted_error"], 1e-5))
+        assert centre(dot) == pytest.approx(expected, abs=1.5)
+    assert centre(plot.locator("text:text-is('\u2264 1e-5')"))[1] == pytest.approx(y(1e-5), abs=1.5)
+    assert centre(plot.locator(".ring")) == pytest.approx((x(measured), y(0.024)), abs=1.5)
+    assert centre(plot.locator(".limit line"))[0] == pytest.approx(x(limit), abs=1.5)
+    first, *_, last = outcome[("bytes_frontier", "latency_frontier")[index]]
+    middle = (x(first[cost]) + x(last[cost])) / 2, (y(first["predicted_error"]) + y(1e-5)) / 2
+    assert centre(plot.locator(".curve")) == pytest.approx(middle, abs=1.5)
+
+
+@pytest.mark.parametrize("width", [380, 1280])
+def test_labels_of_crowded_points_do_not_overlap(show, tab, width):
+    tab.set_viewport_size({"width": width, "height": 800})
+    page = show_plan(show)
+    labels, scroll = (
+        boxes(page, ".frontier text"),
+        page.evaluate("document.documentElement.scrollWidth"),
+    )
+    tab.set_viewport_size({"width": 1280, "height": 800})
+    assert scroll <= width
+    assert len(labels) > 2 * 17
+    assert min(label["height"] for label in labels) >= 12
+    for a, b in itertools.combinations(labels, 2):
+        across = min(a["right"], b["right"]) - max(a["left"], b["left"])
+        down = min(a["bottom"], b["bottom"]) - max(a["top"], b["top"])
+        assert min(across, down) <= 0
+
+
+def test_the_keyboard_walks_along_a_frontier(show):
+    page = show_plan(show)
+
+    def press(key):
+        page.keyboard.press(key)
+        name = page.inner_text(".readout").partition(": ")[0]
+        assert page.inner_text("#plan tr.active td").endswith(name)
+        assert page.locator(".point.active").count() == 2
+        return name
+
+    page.locator("nav a").last.focus()
+    assert press("Tab") == "The plan"
+    assert press("ArrowRight") == "u5-affine-block128-f16"
+    assert press("End") == press("ArrowRight") == "Float"
+    assert press("Tab") == "The plan"
+    assert press("Home") == "i8-symmetric-channel:static"
+    assert press("Shift+Tab") == "Float"
+
+
+def test_a_plans_words_stay_text(show):
+    page = show_plan(
+        show,
+        layers=[choice(name, reason=name) for name in HOSTILE_NAMES],
+        uniform=[point(1000 + i, 0.01, 0.1, name) for i, name in enumerate(HOSTILE_NAMES)],
+        budgets=[budget("max-bytes", HOSTILE_NAMES[2], 1e6, 5e5)],
+        notes=HOSTILE_NAMES,
+    )
+    spelled = list(map(spell, HOSTILE_NAMES))
+    assert names(page, "choices") == page.locator("td.reason").all_text_contents() == spelled
+    assert names(page, "plan")[2:] == [f"{i + 1}. {name}" for i, name in enumerate(spelled)]
+    page.locator("#plan tbody tr").nth(2).hover()
+    assert page.text_content(".readout").startswith(spelled[0])
+    assert page.title() == "Quantization report"
+    assert page.locator("script").count() == 2
+    assert page.locator("img, b, .name *, .readout *").count() == 0
+
+
+@pytest.mark.parametrize("error", [0.0, 5e-324, 1.7e308])
+def test_a_plan_with_nothing_to_plot(show, error):
+    lists = ("budgets", "uniform", "layers", "bytes_frontier", "latency_frontier")
+    only = point(0, 0.0, error)
+    page = show_plan(show, original=only, chosen=only, metric=None, **{key: [] for key in lists})
+    assert page.inner_text("#verdict h2") == "Planned for accuracy"
+    assert page.locator(".point").count() == 4
+    assert "choices" not in sections(page)

@@ -10,7 +10,16 @@ import pytest
 
 from analysis_support import MODELS, WORDS, Network, report, round_trip, stored_bytes
 from oracle import Oracle
-from report_support import HOSTILE_NAMES, analyses, named_network
+from report_support import (
+    HOSTILE_NAMES,
+    analyses,
+    budget,
+    choice,
+    made_up_outcome,
+    named_network,
+    point,
+    with_outcome,
+)
 from support import opt
 
 
@@ -31,6 +40,13 @@ def flatten(value, path=()):
     if not isinstance(value, dict):
         return {".".join(path): value}
     return {k: v for key in value for k, v in flatten(value[key], (*path, key)).items()}
+
+
+def assert_same_rows(rows, objects):
+    for row, entry in zip(rows, map(flatten, objects), strict=True):
+        assert {key for key, cell in row.items() if cell} == set(entry)
+        for key, value in entry.items():
+            assert (row[key] if isinstance(value, str) else json.loads(row[key])) == value
 
 
 @pytest.fixture(scope="module")
@@ -79,10 +95,7 @@ def test_csv_has_every_figure_of_the_json(measured):
     for comparison in (verdict["comparison"], verdict["plan_comparison"]):
         comparison["further"] = {metric["name"]: metric for metric in comparison["further"]}
     expected[-1]["verdict"] = verdict
-    for row, entry in zip(read_csv(model), map(flatten, expected), strict=True):
-        assert {key for key, cell in row.items() if cell} == set(entry)
-        for key, value in entry.items():
-            assert (row[key] if isinstance(value, str) else json.loads(row[key])) == value
+    assert_same_rows(read_csv(model), expected)
 
 
 def test_derived_figures_and_their_basis(measured):
@@ -253,3 +266,68 @@ def test_activation_histograms(step, tmp_path):
     assert limit == pytest.approx(np.percentile(np.abs(net.x), 98), rel=0.03)
     beyond = np.sum(np.abs(net.x) > limit * 127.5 / 127)
     assert found["clipping"]["clipped"] == pytest.approx(beyond, abs=5)
+
+
+def planned(**changes):
+    return with_outcome(Network().ir(), made_up_outcome(**changes), "--qopt-quantize")
+
+
+def test_json_and_csv_have_every_figure_of_a_plan():
+    model, outcome = planned(), made_up_outcome()
+    plan = report(model)["plan"]
+    lists = {key: plan.pop(key) for key in list(plan) if isinstance(plan[key], list)}
+    assert lists["layers"] == outcome["layers"]
+    assert lists["uniform"] == outcome["uniform"]
+    for key in ("bytes_frontier", "latency_frontier"):
+        assert [{"name": ""} | each for each in lists[key]] == outcome[key]
+    assert [list(each.values()) for each in lists["budgets"]] == [
+        ["max-bytes", "14%", 560_000, 550_000, "exact", True],
+        ["max-latency", "12ms", 0.012, 0.0112, "measured", True],
+        ["max-drop", "1pt", 0.01, 0.0025, "measured", True],
+    ]
+    assert plan["chosen"]["measured_error"] == {"value": 0.024, "low": 0.022, "high": 0.026}
+    assert plan["metric"]["drop"] == {"value": 0.0025, "low": -0.001, "high": 0.006}
+    for key in ("criteria", "applied", "calibration_samples", "held_out_samples", "gap", "repairs"):
+        assert plan[key] == outcome[key]
+
+    expected = [plan | {"part": "plan"}]
+    expected += [each | {"part": f"plan.{key}"} for key in lists for each in lists[key]]
+    assert_same_rows([row for row in read_csv(model) if row["part"].startswith("plan")], expected)
+
+
+def test_a_missed_budget_leads_the_verdict():
+    late = budget("max-latency", "1ms", 0.001, 0.01, measured=False)
+    result = report(planned(budgets=[budget("max-drop", "0.5pt", 0.005, 0.0025), late]))
+    verdict = result["verdict"]
+    assert verdict["headline"].startswith("The plan exceeds max-latency: 7.27x smaller")
+    assert (verdict["tone"], result["plan"]["holds"]) == ("bad", False)
+    holds, doubt, missed = verdict["statements"][:3]
+    assert [holds["tone"], doubt["tone"], missed["tone"]] == ["good", "warning", "bad"]
+    assert "-0.10 pt to 0.60 pt, passes that limit" in doubt["text"]
+    assert "does not hold: 10.0 ms (estimated) against a limit of 1.00 ms" in missed["text"]
+
+
+def test_a_plan_does_not_speak_for_another_model():
+    verdict = report(with_outcome(Network().ir(), made_up_outcome(applied=False)))["verdict"]
+    assert verdict["headline"].startswith("Quality not measured")
+    warning, plan, *_ = (statement["text"] for statement in verdict["statements"])
+    assert "another model" in warning
+    assert plan.startswith("The plan is within budget")
+
+
+def test_a_plans_words_stay_text():
+    model = planned(
+        layers=[choice(name, reason=name) for name in HOSTILE_NAMES],
+        uniform=[point(1000, 0.01, 0.1, name) for name in HOSTILE_NAMES],
+        budgets=[budget("max-bytes", name, 1e6, 5e5) for name in HOSTILE_NAMES],
+        notes=HOSTILE_NAMES,
+    )
+    texts = {name: write(model, options=f"format={name}") for name in ("text", "json", "csv")}
+    for text in texts.values():
+        assert all(line.isprintable() for line in text.split("\n"))
+    assert not set("<>&") & set(texts["json"])
+    layers = json.loads(texts["json"])["plan"]["layers"]
+    assert [(each["name"], each["reason"]) for each in layers] == [(n, n) for n in HOSTILE_NAMES]
+    for row in csv.DictReader(io.StringIO(texts["csv"])):
+        for key in ("name", "reason", "given"):
+            assert not row[key].lstrip().startswith(("=", "+", "-", "@", "\uff1d"))

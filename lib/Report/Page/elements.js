@@ -36,7 +36,7 @@ function visible(text) {
 // those that are false, null or undefined are left out.
 function element(selector, attributes, ...children) {
   const [tag, ...classes] = selector.split(".");
-  const node = ["svg", "path", "rect", "line"].includes(tag)
+  const node = ["svg", "g", "path", "rect", "line", "circle", "text"].includes(tag)
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
     : document.createElement(tag);
   node.classList.add(...classes.filter(Boolean));

@@ -6,14 +6,19 @@ const tile = (title, basis, figure, ...details) => element("div.tile", {},
   element("div", {}, title, basisTag(basis)), element("strong", {}, figure),
   details.filter(Boolean).map((detail) => element("p", {}, detail)));
 
-function qualityTile({ verdict: { comparison }, total }) {
-  if (!comparison) return null;
-  const name = visible(comparison.name);
-  const share = (x) => (comparison.lower_is_better ? briefly(x) : `${(100 * x).toFixed(2)}%`);
-  const { low, high, metric } = total.sensitivity ?? {};
-  return tile(name.charAt(0).toUpperCase() + name.slice(1), comparison.basis, share(comparison.after),
-    `${share(comparison.before)} in float`,
-    low != null && `95% interval of the drop: ${score(low, metric)} to ${score(high, metric)}`);
+function metricTile(metric, { low, high }, formatDrop) {
+  const name = visible(metric.name);
+  const share = (x) => (metric.lower_is_better ? briefly(x) : `${(100 * x).toFixed(2)}%`);
+  return tile(name.charAt(0).toUpperCase() + name.slice(1), metric.basis, share(metric.after),
+    `${share(metric.before)} in float`,
+    low != null && `95% interval of the drop: ${formatDrop(low)} to ${formatDrop(high)}`);
+}
+
+function qualityTile({ verdict: { comparison }, total: { sensitivity = {} }, plan, layers }) {
+  if (comparison) return metricTile(comparison, sensitivity, (x) => score(x, sensitivity.metric));
+  // The other tiles are of the model as analysed, which may not be the plan's.
+  if (!plan?.metric || !plan.applied || layers.some((layer) => layer.assumed)) return null;
+  return metricTile(plan.metric, plan.metric.drop, plan.metric.lower_is_better ? briefly : score);
 }
 
 function sizeTile({ total: { size } }) {
@@ -113,8 +118,8 @@ function subtitle({ layers }) {
 
 function showReport(report) {
   const sections = [
-    verdictSection, layerSection, sensitivitySection, heatMapSection, costSection,
-    histogramSection, metricSection, opSection, noteSection,
+    verdictSection, planSection, choiceSection, layerSection, sensitivitySection, heatMapSection,
+    costSection, histogramSection, metricSection, opSection, noteSection,
   ].map((make) => make(report)).filter(Boolean);
   const label = (id) => (id === "heatmap" ? "Heat map" : id.charAt(0).toUpperCase() + id.slice(1));
   const links = sections.slice(1).map(({ id }) => element("a", { href: `#${id}` }, label(id)));

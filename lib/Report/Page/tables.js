@@ -70,7 +70,8 @@ function sensitivityColumns(any) {
 
 function layerSection(report) {
   const { layers, rest, total } = report;
-  if (!layers.length) return null;
+  // With no analysis, this table would only list the layers of the plan again.
+  if (!layers.length || (report.plan && !Object.keys(report.analyses).length)) return null;
   // The header of the page has a scheme that all layers share.
   const words = [["Weights", "weights"], ["Activations", "activations"]]
     .filter(([, key]) => !common(layers, key))
