@@ -2,7 +2,6 @@
 
 import multiprocessing
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import onnxruntime
 
 import timing
 from networks import ours, peer
-from networks.catalog import NETWORKS, Files, read_batch, read_batches
+from networks.catalog import NETWORKS, Files, new_folder, read_batch, read_batches
 
 FLOAT_TOLERANCE = 1e-3
 SIMULATED_BATCHES = 8
@@ -27,12 +26,8 @@ def fill_cache(name, files, data):
     if not files.folder.exists():
         from networks import export
 
-        files.folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=files.folder.parent) as scratch:
-            fresh = Files(Path(scratch, network.name))
-            fresh.folder.mkdir()
-            export.write(network, fresh, data)
-            fresh.folder.rename(files.folder)
+        with new_folder(files.folder) as folder:
+            export.write(network, Files(folder), data)
     peer.write_versions(network, files)
 
 

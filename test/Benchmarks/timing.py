@@ -157,9 +157,10 @@ def positive(text):
     return int(text)
 
 
-def make_parser(description, rounds):
+def make_parser(description, rounds=None):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--rounds", type=positive, default=rounds, help="timings per median")
+    if rounds:
+        parser.add_argument("--rounds", type=positive, default=rounds, help="timings per median")
     parser.add_argument(
         "--output", type=Path, default=BIN_DIR.parent / "benchmarks", help="folder for the results"
     )

@@ -1,6 +1,8 @@
 """The networks of the benchmark, how each is scored, and the files that are kept for it."""
 
-from collections.abc import Callable, Iterable
+import contextlib
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -105,6 +107,8 @@ class Files:
         self.model = folder / "model.mlirbc"
         self.onnx = folder / "model.onnx"
         self.calibration = folder / "calibration"
+        # For trying things out, so that no choice is made on the data that is reported.
+        self.tuning = folder / "tuning"
         self.evaluation = folder / "evaluation"
         # The labels of the evaluation data, or else the source framework's summaries.
         self.expected = folder / "expected.npy"
@@ -113,6 +117,17 @@ class Files:
 
     def timed(self, size: str) -> Path:
         return self.folder / f"timed-{size}.npz"
+
+
+@contextlib.contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yields an empty folder that becomes `path` once it is filled, and not if that fails."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        folder = Path(scratch, path.name)
+        folder.mkdir()
+        yield folder
+        folder.rename(path)
 
 
 def read_batch(path: Path) -> Batch:

@@ -1,9 +1,8 @@
 """Fetches each network and writes it for qopt and for ONNX Runtime, with its data.
 
-This is the only part of the benchmark that needs PyTorch.
+Only the export needs PyTorch.
 """
 
-import csv
 import re
 import shutil
 import subprocess
@@ -22,6 +21,7 @@ import transformers
 
 import qopt
 from networks.catalog import Batch, Files, Network, write_batches
+from networks.text import EXAMPLE, import_text_model, read_sst2, tensors, token_batch
 
 ROOT = Path(__file__).resolve().parents[3]
 OPSET = 17
@@ -43,10 +43,6 @@ class Export:
     labels: np.ndarray | None = None
 
 
-def _tensors(batch):
-    return {name: torch.from_numpy(array) for name, array in batch.items()}
-
-
 def _split(name, array, size):
     return [{name: array[start : start + size]} for start in range(0, len(array), size)]
 
@@ -54,7 +50,7 @@ def _split(name, array, size):
 def _export_onnx(model, example, axes, path):
     torch.onnx.export(
         model.eval(),
-        tuple(_tensors(example).values()),
+        tuple(tensors(example).values()),
         path,
         input_names=list(example),
         output_names=["logits"],
@@ -67,7 +63,7 @@ def _export_onnx(model, example, axes, path):
 def _image_classifier(model, name, calibration, evaluation, batch, files, labels=None):
     _export_onnx(model, {name: calibration[:2]}, {0: "batch"}, files.onnx)
     return Export(
-        lambda inputs: model(*_tensors(inputs).values()).numpy(),
+        lambda inputs: model(*tensors(inputs).values()).numpy(),
         _split(name, calibration, batch),
         _split(name, evaluation, batch),
         lambda count: {name: evaluation[:count]},
@@ -122,25 +118,11 @@ def _resnet18(network, files, data):
     return _image_classifier(model, "x", calibration, evaluation, 8, files)
 
 
-def _token_batch(ids, with_types=False):
-    ids = np.atleast_2d(np.asarray(ids, np.int64))
-    batch = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
-    return batch | {"token_type_ids": np.zeros_like(ids)} if with_types else batch
-
-
 def _timed_tokens(batches, with_types=False):
     stream = np.concatenate([batch["input_ids"].ravel() for batch in batches])
-    return lambda count, length: _token_batch(
+    return lambda count, length: token_batch(
         stream[: count * length].reshape(count, length), with_types
     )
-
-
-def _sst2(path, tokenizer, with_types=False):
-    """Returns one unpadded batch for each sentence, and the labels."""
-    with path.open(newline="", encoding="utf-8") as stream:
-        rows = list(csv.DictReader(stream, delimiter="\t", quoting=csv.QUOTE_NONE))
-    batches = [_token_batch(tokenizer(row["sentence"]).input_ids, with_types) for row in rows]
-    return batches, np.array([int(row["label"]) for row in rows])
 
 
 class _Logits(torch.nn.Module):
@@ -156,29 +138,23 @@ class _Logits(torch.nn.Module):
 
 def _text_model(loader, network, files, **fixed):
     """Exports a model of the transformers library for both sides, and returns a way to run it."""
-    model = loader.from_pretrained(network.source, dtype=torch.float32, attn_implementation="eager")
-    example = _token_batch(np.arange(14).reshape(2, 7))
-    length = torch.export.Dim("length", max=model.config.max_position_embeddings)
-    extents = {0: torch.export.Dim("batch"), 1: length}
-    axes = dict.fromkeys(example, extents) | dict.fromkeys(fixed)
-    qopt.from_torch(model, kwargs=_tensors(example) | fixed, dynamic_shapes=axes).save(files.model)
-    logits = _Logits(model, fixed)
-    _export_onnx(logits, example, {0: "batch", 1: "length"}, files.onnx)
-    return lambda batch: logits(**_tensors(batch)).numpy()
+    logits = _Logits(import_text_model(loader, network.source, files.model, **fixed), fixed)
+    _export_onnx(logits, EXAMPLE, {0: "batch", 1: "length"}, files.onnx)
+    return lambda batch: logits(**tensors(batch)).numpy()
 
 
 def _distilbert(network, files, data):
     tokenizer = transformers.AutoTokenizer.from_pretrained(network.source)
-    calibration, _ = _sst2(data / "sst-2/train-sample.tsv", tokenizer)
-    evaluation, labels = _sst2(data / "sst-2/dev.tsv", tokenizer)
+    calibration, _ = read_sst2(data / "sst-2/train-sample.tsv", tokenizer)
+    evaluation, labels = read_sst2(data / "sst-2/dev.tsv", tokenizer)
     run = _text_model(transformers.AutoModelForSequenceClassification, network, files)
     return Export(run, calibration, evaluation, _timed_tokens(evaluation), labels)
 
 
 def _minilm(network, files, data):
     tokenizer = transformers.AutoTokenizer.from_pretrained(network.source)
-    calibration, _ = _sst2(data / "sst-2/train-sample.tsv", tokenizer, with_types=True)
-    evaluation, _ = _sst2(data / "sst-2/dev.tsv", tokenizer, with_types=True)
+    calibration, _ = read_sst2(data / "sst-2/train-sample.tsv", tokenizer, with_types=True)
+    evaluation, _ = read_sst2(data / "sst-2/dev.tsv", tokenizer, with_types=True)
     shutil.copy(huggingface_hub.hf_hub_download(network.source, "onnx/model.onnx"), files.onnx)
     qopt.from_onnx(files.onnx).save(files.model)
     session = onnxruntime.InferenceSession(files.onnx)
@@ -192,7 +168,7 @@ def _language_model(network, files, data):
     def windows(name):
         text = (data / "wikitext-2" / name).read_text(encoding="utf-8")
         ids = tokenizer(text, truncation=True, max_length=WINDOWS * WINDOW).input_ids
-        return [_token_batch(window) for window in np.reshape(ids, (WINDOWS, WINDOW))]
+        return [token_batch(window) for window in np.reshape(ids, (WINDOWS, WINDOW))]
 
     calibration, evaluation = windows("valid.txt"), windows("test-first-half.txt")
     run = _text_model(transformers.AutoModelForCausalLM, network, files, use_cache=False)

@@ -16,9 +16,16 @@ FLOAT, QUANTIZED, SIMULATED = "qopt float", "qopt quantized", "qopt simulated"
 # A child's peak memory starts from its parent's, so a fresh, small process is the parent.
 _PEAK_MEMORY = """
 import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10)
+sys.exit(status)
 """
+
+
+def peak_memory(name: str, *args, **options) -> int:
+    """Runs one of our tools, and returns its peak resident bytes."""
+    command = [sys.executable, "-c", _PEAK_MEMORY, BIN_DIR / name, *args]
+    return int(subprocess.check_output(command, **options))
 
 
 def _quantize_command(files: Files, options: str, calibration: Path, output: Path) -> list:
@@ -41,12 +48,11 @@ def quantize_and_run(files: Files, options: str, inputs: Path) -> tuple[Path, fl
     """
     model, peaks = scratch_file(".mlirbc"), []
     start = time.perf_counter()
-    for name, *args in (
+    for command in (
         _quantize_command(files, options, files.calibration, model),
         ["qopt-run", model, "--threads=1", f"--input={inputs}", "--output=/dev/null"],
     ):
-        command = [sys.executable, "-c", _PEAK_MEMORY, BIN_DIR / name, *args]
-        peaks.append(int(subprocess.check_output(command)))
+        peaks.append(peak_memory(*command))
     return model, time.perf_counter() - start, max(peaks)
 
 

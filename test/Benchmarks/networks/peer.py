@@ -4,7 +4,6 @@ Each comes with default settings and also tuned: with u8 activations, which its 
 need to be fast, or through its transformer optimizer. qopt is compared with the faster.
 """
 
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ import onnx
 import onnxruntime as ort
 from onnx import helper
 
-from networks.catalog import Batch, Files, Network, read_batches
+from networks.catalog import Batch, Files, Network, new_folder, read_batches
 from timing import Contender, python_loop
 
 FLOAT, INT8 = "ORT float", "ORT int8"
@@ -71,15 +70,12 @@ def _quantize_transformer(paths: dict[str, Path], architecture: tuple[str, int, 
 
 
 def write_versions(network: Network, files: Files) -> None:
-    with tempfile.TemporaryDirectory(dir=files.folder) as scratch:
-        folder = Path(scratch, "models")
-        folder.mkdir()
+    with new_folder(versions(network, files)[INT8].parent) as folder:
         paths = _versions(network, files, folder)
         if network.name in _TRANSFORMERS:
             _quantize_transformer(paths, _TRANSFORMERS[network.name])
         else:
             _quantize_convolutional(paths, read_batches(files.calibration))
-        folder.rename(versions(network, files)[INT8].parent)
 
 
 class Session:
