@@ -1,0 +1,1 @@
+"""The parts of the benchmark of algorithms and plans, planning.py."""
