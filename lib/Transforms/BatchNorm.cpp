@@ -232,6 +232,18 @@ collapseChannels(const ChannelDims &dims, Value expanded,
   return result;
 }
 
+/// Where the channels are once `op` has split dimensions.
+static ChannelDims expandChannels(const ChannelDims &dims,
+                                  tensor::ExpandShapeOp op) {
+  ChannelDims result;
+  SmallVector<ReassociationIndices> groups = op.getReassociationIndices();
+  for (unsigned dim : dims)
+    for (int64_t part : groups[dim])
+      if (getShape(op)[part] != 1)
+        result.push_back(part);
+  return result;
+}
+
 /// The one op that reads the elements of `value`, or null.
 static Operation *getOnlyReader(Value value) {
   Operation *reader = nullptr;
@@ -245,9 +257,8 @@ static Operation *getOnlyReader(Value value) {
   return reader;
 }
 
-/// Finds the channels of the layer's result, and the matrix row of each.
-static LogicalResult findChannels(const Layer &layer, ChannelDims &dims,
-                                  std::vector<int64_t> &rows) {
+LogicalResult qopt::findChannels(const Layer &layer, ChannelDims &dims,
+                                 std::vector<int64_t> &rows) {
   const Contraction &contraction = *layer.contraction;
   linalg::LinalgOp op = contraction.op;
   AffineMap map = op.getIndexingMapsArray().back();
@@ -277,16 +288,31 @@ static LogicalResult findChannels(const Layer &layer, ChannelDims &dims,
 }
 
 std::optional<BatchNorm> BatchNorm::match(const Layer &layer) {
-  ChannelDims dims;
-  std::vector<int64_t> rows;
   auto isUnshared = [](Operation *op) {
     return getOnlyReader(op->getResult(0));
   };
   if (!layer.contraction || !getOnlyReader(layer.view.source) ||
-      !llvm::all_of(layer.view.chain, isUnshared) ||
-      failed(findChannels(layer, dims, rows)))
+      !llvm::all_of(layer.view.chain, isUnshared))
     return std::nullopt;
+  return follow(layer, /*onlyShifts=*/false);
+}
+
+std::optional<BatchNorm> BatchNorm::matchBias(const Layer &layer) {
+  return follow(layer, /*onlyShifts=*/true);
+}
+
+void BatchNorm::subtractFromBias(ArrayRef<float> shifts) {
+  for (auto [value, row] : llvm::zip_equal(bias, rows))
+    value -= shifts[row];
+}
+
+std::optional<BatchNorm> BatchNorm::follow(const Layer &layer,
+                                           bool onlyShifts) {
   BatchNorm result;
+  ChannelDims dims;
+  std::vector<int64_t> &rows = result.rows;
+  if (failed(findChannels(layer, dims, rows)))
+    return std::nullopt;
   result.layerOp = layer.contraction->op;
   result.biasDims = dims;
   ChannelEvaluator evaluator(rows.size());
@@ -302,20 +328,23 @@ std::optional<BatchNorm> BatchNorm::match(const Layer &layer) {
       if (!collapsed)
         break;
       dims = *collapsed;
+    } else if (onlyShifts && isa<tensor::ExpandShapeOp>(op)) {
+      dims = expandChannels(dims, cast<tensor::ExpandShapeOp>(op));
     } else if (!isa<tensor::CastOp>(op)) {
       auto elementwise = dyn_cast<linalg::LinalgOp>(op);
       std::optional<Affine> next =
           elementwise ? evaluator.evaluate(elementwise, dims, x, norm)
                       : std::nullopt;
       if (!next || !next->usesLayer ||
-          getElementTypeOrSelf(op->getResult(0)) != element)
+          getElementTypeOrSelf(op->getResult(0)) != element ||
+          (onlyShifts && (next->a != 1.0).max()))
         break;
       norm = *next;
     }
     result.chain.push_back(op);
     x = op->getResult(0);
   }
-  if (!norm.isPerChannel || !getFloatFormat(element))
+  if (!(onlyShifts || norm.isPerChannel) || !getFloatFormat(element))
     return std::nullopt;
 
   Value init = result.layerOp.getDpsInits()[0];

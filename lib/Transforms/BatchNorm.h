@@ -23,6 +23,15 @@ public:
   /// them, and nothing else uses the weight.
   static std::optional<BatchNorm> match(const Layer &layer);
 
+  /// Matches what only shifts the channels of `layer`, which may be nothing.
+  /// Fails unless the layer starts from constants.
+  static std::optional<BatchNorm> matchBias(const Layer &layer);
+
+  /// Whether the bias differs between channels, and so takes space already.
+  bool hasChannelBias() const { return !llvm::all_equal(bias); }
+  /// Takes `shifts`, by row of the weight matrix, from the bias.
+  void subtractFromBias(ArrayRef<float> shifts);
+
   /// `a` for each row of the weight matrix.
   const std::vector<float> &getRowScales() const { return rowScales; }
 
@@ -31,6 +40,8 @@ public:
   void foldIntoBias() const;
 
 private:
+  static std::optional<BatchNorm> follow(const Layer &layer, bool onlyShifts);
+
   linalg::LinalgOp layerOp;
   /// The ops from the layer's result to the normalized value.
   SmallVector<Operation *> chain;
@@ -40,8 +51,15 @@ private:
   SmallVector<unsigned> biasDims;
   SmallVector<Operation *> biasReshapes;
   std::vector<float> rowScales;
+  /// By channel: its row of the weight matrix, and its bias.
+  std::vector<int64_t> rows;
   std::vector<float> bias;
 };
+
+/// Finds the dimensions of the layer's result that number its channels, and the
+/// matrix row of each channel. Fails if some channels share a row.
+LogicalResult findChannels(const Layer &layer, SmallVector<unsigned> &dims,
+                           std::vector<int64_t> &rows);
 
 } // namespace mlir::qopt
 

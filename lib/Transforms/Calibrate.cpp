@@ -16,8 +16,6 @@
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
 
-#include <map>
-
 namespace mlir::qopt {
 #define GEN_PASS_DEF_CALIBRATEPASS
 #include "qopt/Transforms/Passes.h.inc"
@@ -90,53 +88,6 @@ SmallVector<ObserveOp> qopt::addObservers(ModuleOp module,
 // Running the model
 //===----------------------------------------------------------------------===//
 
-/// Brings the observers of called functions into the entry block of `entry`.
-static void inlineCalls(func::FuncOp entry) {
-  // The bound stops recursion.
-  constexpr int kMaxDepth = 16;
-  bool changed = true;
-  for (int depth = 0; changed && depth < kMaxDepth; ++depth) {
-    changed = false;
-    for (auto call : llvm::to_vector(entry.front().getOps<func::CallOp>()))
-      changed |= succeeded(inlineCall(call));
-  }
-}
-
-/// Makes `entry` return the values that the observers called `names` see, and
-/// nothing else. Returns, for each list of results, the names that it serves.
-static std::map<SmallVector<unsigned>, SmallVector<StringRef>>
-returnObservedValues(func::FuncOp entry, const ObserversByName &names) {
-  // Other callers keep the function as it was.
-  Operation *module = entry->getParentOp();
-  if (!entry.symbolKnownUseEmpty(module)) {
-    func::FuncOp original = entry.clone();
-    original.setPrivate();
-    StringAttr name = SymbolTable(module).insert(original);
-    (void)SymbolTable::replaceAllSymbolUses(entry, name, module);
-  }
-  inlineCalls(entry);
-
-  llvm::MapVector<Value, unsigned> results;
-  DenseMap<StringRef, SmallVector<unsigned>> resultsByName;
-  for (auto observer : entry.front().getOps<ObserveOp>())
-    if (names.contains(observer.getName()))
-      resultsByName[observer.getName()].push_back(
-          results.try_emplace(observer.getInput(), results.size())
-              .first->second);
-  auto values = llvm::to_vector(llvm::make_first_range(results));
-  for (auto exit : entry.getOps<func::ReturnOp>())
-    exit->setOperands(values);
-  entry.removeResAttrsAttr();
-  entry.setFunctionType(FunctionType::get(
-      entry.getContext(), entry.getArgumentTypes(), ValueRange(values)));
-
-  std::map<SmallVector<unsigned>, SmallVector<StringRef>> served;
-  for (StringRef name : llvm::make_first_range(names))
-    if (auto found = resultsByName.find(name); found != resultsByName.end())
-      served[found->second].push_back(name);
-  return served;
-}
-
 /// Adds what counts of the `selected` results to `stats`, as one batch.
 static void addResults(Statistics &stats, const Batch &batch,
                        ArrayRef<Tensor> results, ArrayRef<unsigned> selected) {
@@ -168,7 +119,8 @@ LogicalResult qopt::calibrate(ModuleOp module, ArrayRef<ObserveOp> observers,
   std::vector<Probe> probes;
   DenseMap<StringRef, size_t> probeByName;
   auto executable = runner->compile([&](func::FuncOp copy) {
-    for (auto &[results, names] : returnObservedValues(copy, byName)) {
+    auto wanted = llvm::to_vector(llvm::make_first_range(byName));
+    for (auto &[results, names] : returnObservedValues(copy, wanted)) {
       for (StringRef name : names)
         probeByName[name] = probes.size();
       probes.push_back({results, {}});

@@ -14,6 +14,10 @@
 using namespace mlir;
 using namespace mlir::qopt;
 
+InFlightDiagnostic qopt::remarkOn(const Layer &layer) {
+  return emitRemark(layer.op->getLoc()) << "layer '" << layer.name << "' ";
+}
+
 /// Answers the `tensor.dim` users of `op`, if it has no others and the extents
 /// are static, and takes them off `pending`.
 static void foldDimUsers(Operation *op, SetVector<Operation *> &pending) {
@@ -126,4 +130,49 @@ ModelLayers qopt::exposeLayers(ModuleOp module) {
   }
   keepNamesInLocations(found.layers);
   return found;
+}
+
+/// Brings the observers of called functions into the entry block of `entry`.
+static void inlineCalls(func::FuncOp entry) {
+  // The bound stops recursion.
+  constexpr int kMaxDepth = 16;
+  bool changed = true;
+  for (int depth = 0; changed && depth < kMaxDepth; ++depth) {
+    changed = false;
+    for (auto call : llvm::to_vector(entry.front().getOps<func::CallOp>()))
+      changed |= succeeded(inlineCall(call));
+  }
+}
+
+std::map<SmallVector<unsigned>, SmallVector<StringRef>>
+qopt::returnObservedValues(func::FuncOp entry, ArrayRef<StringRef> names) {
+  // Other callers keep the function as it was.
+  Operation *module = entry->getParentOp();
+  if (!entry.symbolKnownUseEmpty(module)) {
+    func::FuncOp original = entry.clone();
+    original.setPrivate();
+    StringAttr name = SymbolTable(module).insert(original);
+    (void)SymbolTable::replaceAllSymbolUses(entry, name, module);
+  }
+  inlineCalls(entry);
+
+  llvm::MapVector<Value, unsigned> results;
+  DenseMap<StringRef, SmallVector<unsigned>> resultsByName;
+  for (auto observer : entry.front().getOps<ObserveOp>())
+    if (llvm::is_contained(names, observer.getName()))
+      resultsByName[observer.getName()].push_back(
+          results.try_emplace(observer.getInput(), results.size())
+              .first->second);
+  auto values = llvm::to_vector(llvm::make_first_range(results));
+  for (auto exit : entry.getOps<func::ReturnOp>())
+    exit->setOperands(values);
+  entry.removeResAttrsAttr();
+  entry.setFunctionType(FunctionType::get(
+      entry.getContext(), entry.getArgumentTypes(), ValueRange(values)));
+
+  std::map<SmallVector<unsigned>, SmallVector<StringRef>> served;
+  for (StringRef name : names)
+    if (auto found = resultsByName.find(name); found != resultsByName.end())
+      served[found->second].push_back(name);
+  return served;
 }

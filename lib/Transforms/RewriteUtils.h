@@ -10,7 +10,12 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "qopt/Model/Layers.h"
 
+#include <map>
+
 namespace mlir::qopt {
+
+/// Starts a remark with "layer 'NAME' ".
+InFlightDiagnostic remarkOn(const Layer &layer);
 
 /// Erases the ops that define `values` if nothing uses them, then likewise the
 /// producers of their operands, and the private globals that they last loaded.
@@ -26,6 +31,11 @@ LogicalResult inlineCall(func::CallOp call);
 /// Inlines the functions that take or return the weights of layers, since each
 /// call may need its own codes. Then finds the layers, and keeps their names.
 ModelLayers exposeLayers(ModuleOp module);
+
+/// Makes `entry` return the values that the observers called `names` see, and
+/// nothing else. Returns, for each list of results, the names that it serves.
+std::map<SmallVector<unsigned>, SmallVector<StringRef>>
+returnObservedValues(func::FuncOp entry, ArrayRef<StringRef> names);
 
 } // namespace mlir::qopt
 
