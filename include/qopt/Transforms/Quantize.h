@@ -23,7 +23,7 @@ struct LayerConfig {
   bool foldBatchNorm = true;
   /// It has no effect on a weight that stays float. Only `quantizeModel` runs
   /// it: the functions of this file have no data, and round to nearest.
-  Algorithm algorithm;
+  Algorithm algorithm = {};
 
   /// `activationWord`, or else `u8-affine-tensor` if activations are static and
   /// `i8-symmetric-row` if not, in the blocks of the weights if they have any.
