@@ -7,6 +7,7 @@ qopt_add_library(QOptPipelines
   QOptCodegen
   QOptGPUBinary
   QOptGPUCodegen
+  QOptPlanner
   QOptReport
   QOptTransforms
 )

@@ -17,6 +17,7 @@
 #include "qopt/Dialect/QOpt.h"
 #include "qopt/Pipelines/GPUPipeline.h"
 #include "qopt/Pipelines/Pipelines.h"
+#include "qopt/Planner/Passes.h"
 #include "qopt/Report/Passes.h"
 #include "qopt/Transforms/Passes.h"
 
@@ -31,6 +32,7 @@ void qopt::registerPasses() {
   registerQOptCodegenPasses();
   registerQOptConversionPasses();
   registerQOptGPUPasses();
+  registerQOptPlannerPasses();
   registerQOptReportPasses();
   registerQOptTransformsPasses();
   PassPipelineRegistration<CPUPipelineOptions>(

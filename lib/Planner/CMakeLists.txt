@@ -1,8 +1,16 @@
 qopt_add_library(QOptPlanner
+  Budget.cpp
   Candidates.cpp
+  Check.cpp
+  Choices.cpp
   CostTable.cpp
+  Explain.cpp
+  Knapsack.cpp
   LocalErrors.cpp
   Losses.cpp
+  PlanPasses.cpp
+  Planner.cpp
+  Search.cpp
 
-  LINK QOptAnalysis QOptAlgorithms
+  LINK QOptAlgorithms QOptAnalysis QOptReport
 )
