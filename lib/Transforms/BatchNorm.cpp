@@ -180,9 +180,15 @@ std::optional<Affine> ChannelEvaluator::evaluate(linalg::LinalgOp op,
         return std::nullopt;
       loops.push_back(loop.getPosition());
     }
+    if (value != x && (loops.empty() || loops == dims))
+      return evaluateTensor(value);
+    // A constant may have been broadcast to the shape of the result.
+    if (auto producer = value.getDefiningOp<linalg::LinalgOp>();
+        value != x && producer && producer.getNumDpsInputs() == 1 &&
+        map.isIdentity())
+      return evaluate(producer, dims);
     if (value != x)
-      return loops.empty() || loops == dims ? evaluateTensor(value)
-                                            : evaluateSplat(value);
+      return evaluateSplat(value);
     if (loops != getNonUnitDims(x) ||
         failed(verifyCompatibleShape(x.getType(), op->getResultTypes()[0])))
       return std::nullopt;
