@@ -257,3 +257,26 @@ TEST_F(DataSetTest, RefusesLabelsThatDoNotFit) {
   options.labels = path("few.npy");
   expectRefusal({argument({1})}, "labels for 4 samples, but got shape [3]");
 }
+
+TEST_F(DataSetTest, ReadsAnyRangeOfSamplesWithItsLabels) {
+  save("many/1.npy", iota({3, 1}));
+  save("many/2.npy", iota({4, 1}, 3));
+  options.data = path("many");
+  options.labels = save("y.npy", iota({7}, 10));
+  for (int64_t first = 0; first < 7; ++first) {
+    for (int64_t count = 0; first + count <= 7; ++count) {
+      options.firstSample = first;
+      options.numSamples = count;
+      int64_t next = first;
+      for (const Batch &batch : read({argument({2, 1})})) {
+        for (int64_t i = 0; i < batch.numValid; ++i, ++next) {
+          EXPECT_EQ(batch.inputs[0].getInteger(i), next);
+          EXPECT_EQ(batch.labels.getInteger(i), next + 10);
+        }
+      }
+      EXPECT_EQ(next, count == 0 ? 7 : first + count) << error;
+    }
+  }
+  options.numSamples = 2;
+  expectRefusal({argument({2, 1})}, "expected at least 8 samples");
+}
