@@ -7,6 +7,7 @@
 #include "Transforms/Rescale.h"
 
 #include "Dialect/Folding.h"
+#include "Transforms/BatchNorm.h"
 #include "Transforms/ChannelFold.h"
 #include "Transforms/RescaleGroups.h"
 #include "Transforms/RewriteUtils.h"
@@ -15,7 +16,6 @@
 #include "llvm/ADT/StringSet.h"
 
 #include <deque>
-#include <map>
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -48,13 +48,11 @@ private:
   void divideLookup(const RescaledLayer &member, ArrayRef<float> scales);
   void updateObserver(const RescaledLayer &member);
   void scaleFloatWeights();
-  bool getsCodes(size_t i) const {
-    return configs[i] && configs[i]->weights.isQuantized();
-  }
+  std::vector<float> getRigidNormScales(size_t i) const;
 
   ModuleOp module;
   MutableArrayRef<Layer> layers;
-  /// Null also for a layer that cannot store its word.
+  /// Null also for a weight that is not finite, and so gets no codes.
   SmallVector<const LayerConfig *> configs;
   DenseMap<Operation *, const Layer *> layerByOp;
   std::vector<ScaledGroup> groups;
@@ -69,10 +67,8 @@ Rescaler::Rescaler(ModuleOp module, MutableArrayRef<Layer> layers,
     : module(module), layers(layers), configs(wanted), factors(layers.size()) {
   for (auto [layer, config] : llvm::zip_equal(layers, configs)) {
     layerByOp[layer.op] = &layer;
-    if (config && layer.hasFloatWeight() &&
-        (!std::isfinite(getLargestMagnitude(layer.getMatrix())) ||
-         (!config->weights.isQuantized() &&
-          errorToBool(checkStorable(layer.getMatrix(), config->weights)))))
+    if (givesCodes(config) && layer.hasFloatWeight() &&
+        errorToBool(checkStorable(layer.getMatrix(), config->weights)))
       config = nullptr;
   }
 }
@@ -87,8 +83,6 @@ static ScaledLayer getScaledLayer(const Layer &layer, const LayerConfig &config,
   ScaledLayer scaled{layer.getMatrix(), config.weights, std::nullopt, moments,
                      member.columnChannels};
   scaled.rounding = config.algorithm.rounding;
-  if (scaled.weights.kind == SchemeWord::Kind::MixedPrecision)
-    scaled.weights.kind = SchemeWord::Kind::F16;
   scaled.format = *getFloatFormat(layer.elementType);
   if (!layer.input)
     return scaled;
@@ -200,6 +194,12 @@ static bool ownsConstant(OpOperand &use, const WeightView &view) {
          });
 }
 
+/// Whether each row has scales of its own, in a type of wide range.
+static bool absorbsRowFactors(const SchemeWord &word) {
+  return word.grain != SchemeWord::Grain::Tensor &&
+         word.format.scaleType != ScaleType::F8E4M3FN;
+}
+
 bool Rescaler::canDivideRows(const Layer &layer,
                              ArrayRef<float> divisors) const {
   constexpr float kLargestWeight = 0x1p100F;
@@ -210,14 +210,12 @@ bool Rescaler::canDivideRows(const Layer &layer,
       }))
     return false;
   FloatTensor matrix = layer.getMatrix();
-  // Each row's own scales absorb its divisor, if their type has the range.
-  if (getsCodes(index)) {
-    const SchemeWord &word = configs[index]->weights;
-    return word.grain != SchemeWord::Grain::Tensor &&
-           word.format.scaleType != ScaleType::F8E4M3FN &&
+  const LayerConfig *config = configs[index];
+  if (givesCodes(config))
+    return absorbsRowFactors(config->weights) &&
            getLargestMagnitude(matrix) <= kLargestWeight;
-  }
-  if (!keepsWeight(layer, configs[index]) ||
+  // A conversion to f16 could overflow, and an extended constant would grow.
+  if ((config && config->weights.kind != layer.weightWord.kind) ||
       layer.constant.getElementType() != layer.elementType)
     return false;
   FloatFormat format = *getFloatFormat(layer.elementType);
@@ -327,17 +325,15 @@ void Rescaler::updateObserver(const RescaledLayer &member) {
 }
 
 static TypedAttr makeScaledWeight(const Layer &layer,
-                                  const WeightFactors &factors) {
+                                  const std::vector<float> &rowFactors) {
   FloatTensor matrix = layer.getMatrix();
-  matrix.scaleRows(factors.rows);
+  matrix.scaleRows(rowFactors);
   WeightView view{{}, {}, {layer.rowFactors, layer.columnFactors}};
   std::vector<int64_t> columnOffsets = view.getOffsets(1);
   std::vector<float> values(layer.rows * layer.columns), row(layer.columns);
   int64_t i = 0;
   for (int64_t rowOffset : view.getOffsets(0)) {
     matrix.read(i++, 1, 0, layer.columns, row.data());
-    for (auto [weight, factor] : llvm::zip(row, factors.columns))
-      weight *= factor;
     for (auto [weight, offset] : llvm::zip_equal(row, columnOffsets))
       values[rowOffset + offset] = weight;
   }
@@ -346,20 +342,14 @@ static TypedAttr makeScaledWeight(const Layer &layer,
 }
 
 void Rescaler::scaleFloatWeights() {
-  // Tied layers have the same factors, and keep one constant.
-  std::map<std::pair<const void *, std::vector<float>>, TypedAttr> shared;
   for (auto [i, layer, own] : llvm::enumerate(layers, factors)) {
-    if (getsCodes(i) || (own.rows.empty() && own.columns.empty()))
+    if (givesCodes(configs[i]) || own.rows.empty())
       continue;
-    TypedAttr &constant =
-        shared[{layer.constant.getAsOpaquePointer(), own.columns}];
-    if (!constant)
-      constant = makeScaledWeight(layer, own);
+    TypedAttr constant = makeScaledWeight(layer, own.rows);
     replaceViewedConstant(*layer.weight, layer.view, constant);
     layer.view = *WeightView::trace(layer.weight->get());
     layer.constant = cast<ElementsAttr>(constant);
-    if (layer.contraction)
-      layer.contraction->view = layer.view;
+    layer.contraction->view = layer.view;
     // The name may have come from the old constant.
     layer.op->setAttr(QOptDialect::kNameAttrName,
                       StringAttr::get(module.getContext(), layer.name));
@@ -367,7 +357,19 @@ void Rescaler::scaleFloatWeights() {
   }
 }
 
+/// What batch norm would multiply the rows of a layer by, if their scales could
+/// not follow.
+std::vector<float> Rescaler::getRigidNormScales(size_t i) const {
+  if (!givesCodes(configs[i]) || absorbsRowFactors(configs[i]->weights))
+    return {};
+  std::optional<BatchNorm> norm = BatchNorm::match(layers[i]);
+  return norm ? norm->getRowScales() : std::vector<float>();
+}
+
 std::vector<WeightFactors> Rescaler::apply() {
+  auto normScales =
+      llvm::map_to_vector(llvm::seq(layers.size()),
+                          [&](size_t i) { return getRigidNormScales(i); });
   for (const ScaledGroup &group : groups) {
     divideInputs(group);
     for (const RescaledLayer &member : group.members) {
@@ -378,6 +380,8 @@ std::vector<WeightFactors> Rescaler::apply() {
     }
   }
   scaleFloatWeights();
+  for (auto [i, own] : llvm::enumerate(factors))
+    own.keepsNormApart = getRigidNormScales(i) != normScales[i];
   return std::move(factors);
 }
 

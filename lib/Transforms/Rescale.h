@@ -19,6 +19,9 @@ struct WeightFactors {
   std::vector<float> rows;
   /// The layer's input has been divided by these.
   std::vector<float> columns;
+  /// Whether the ops after the layer must not be folded into it as batch norm:
+  /// they now hold a division that its scales could not follow.
+  bool keepsNormApart = false;
 };
 
 /// The moments of a layer's input in the model as it was, by position, or none

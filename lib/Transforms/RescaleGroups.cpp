@@ -13,15 +13,6 @@
 using namespace mlir;
 using namespace mlir::qopt;
 
-bool qopt::keepsWeight(const Layer &layer, const LayerConfig *config) {
-  if (!config || !layer.hasFloatWeight())
-    return true;
-  SchemeWord::Kind kind = config->weights.kind;
-  if (kind == SchemeWord::Kind::MixedPrecision)
-    kind = SchemeWord::Kind::F16;
-  return kind == layer.weightWord.kind;
-}
-
 /// The source offset of each column of the weight.
 static std::vector<int64_t> getColumnOffsets(const Layer &layer) {
   return WeightView{{}, {}, {layer.columnFactors}}.getOffsets(0);
@@ -136,8 +127,9 @@ public:
 private:
   /// A lookup asks for none: it has no input to divide.
   Rescaling getRescaling(size_t i) const {
-    return configs[i] && layers[i].contraction ? configs[i]->algorithm.rescaling
-                                               : Rescaling::None;
+    return givesCodes(configs[i]) && layers[i].contraction
+               ? configs[i]->algorithm.rescaling
+               : Rescaling::None;
   }
   bool shareStorage(size_t i, size_t j) const;
   bool canShareScales(size_t i, size_t j) const;
@@ -149,21 +141,18 @@ private:
 };
 } // namespace
 
-/// Whether the model would hold one copy of the weights of two layers.
+/// Whether the model would hold one copy of the codes of two layers.
 bool GroupFinder::shareStorage(size_t i, size_t j) const {
   const Layer &a = layers[i], &b = layers[j];
-  if (a.constant != b.constant || !a.hasFloatWeight() || !b.hasFloatWeight())
-    return false;
-  bool keepsA = keepsWeight(a, configs[i]), keepsB = keepsWeight(b, configs[j]);
-  if (keepsA || keepsB)
-    return keepsA && keepsB;
-  return stringify(configs[i]->weights) == stringify(configs[j]->weights) &&
+  return a.constant == b.constant && a.hasFloatWeight() && b.hasFloatWeight() &&
+         givesCodes(configs[i]) && givesCodes(configs[j]) &&
+         stringify(configs[i]->weights) == stringify(configs[j]->weights) &&
          a.getMatrix() == b.getMatrix();
 }
 
 /// Whether layer `j` can take the scales of member `i`, to which it is tied.
 bool GroupFinder::canShareScales(size_t i, size_t j) const {
-  return members[j] && layers[i].getMatrix() == layers[j].getMatrix() &&
+  return members[j] &&
          members[i]->columnChannels == members[j]->columnChannels &&
          (!layers[j].contraction || getRescaling(i) == getRescaling(j));
 }
@@ -171,7 +160,7 @@ bool GroupFinder::canShareScales(size_t i, size_t j) const {
 void GroupFinder::describeMembers() {
   for (auto [i, layer] : llvm::enumerate(layers)) {
     bool asks = getRescaling(i) != Rescaling::None;
-    if (!asks && (!configs[i] || layer.contraction))
+    if (!asks && (!givesCodes(configs[i]) || layer.contraction))
       continue;
     RescaledLayer member;
     member.index = i;

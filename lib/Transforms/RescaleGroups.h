@@ -39,8 +39,10 @@ std::vector<RescaleGroup>
 findRescaleGroups(ArrayRef<Layer> layers,
                   ArrayRef<const LayerConfig *> configs);
 
-/// Whether `config`, which may be null, leaves the weight of `layer` as it is.
-bool keepsWeight(const Layer &layer, const LayerConfig *config);
+/// Whether `config`, which may be null, gives a weight codes.
+inline bool givesCodes(const LayerConfig *config) {
+  return config && config->weights.isQuantized();
+}
 
 } // namespace mlir::qopt
 
