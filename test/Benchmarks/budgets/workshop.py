@@ -24,6 +24,8 @@ from support import BIN_DIR, tool
 
 # qopt-opt runs as it would for a user, without the settings that the benchmark makes for itself.
 _USER_ENVIRONMENT = dict(os.environ)
+# What a file may hold besides its constants.
+_MAX_OPS_BYTES = 1_000_000
 
 
 def _call(module, function, *args):
@@ -69,7 +71,7 @@ def count_bytes(model: Path) -> int:
     passes = "--qopt-analyze-size=weights=f32", f'--qopt-report=output="{report}"'
     tool("qopt-opt", model, *passes, "--emit-bytecode", "-o", os.devnull)
     size, file_size = json.loads(report.read_text())["total"]["size"]["bytes"], _stamp(model)[0]
-    if not 0.98 * file_size <= size <= file_size:
+    if not 0 <= file_size - size <= _MAX_OPS_BYTES:
         sys.exit(f"error: qopt counts {size:,} bytes of constants in a file of {file_size:,}")
     return size
 
