@@ -1,6 +1,7 @@
 """Runs the demo, and checks what it prints and the models that it leaves."""
 
 import gzip
+import json
 import os
 import re
 import subprocess
@@ -13,7 +14,7 @@ import pytest
 from support import ROOT, run
 
 DEMO = ROOT / "python" / "examples" / "fashion_mnist" / "demo.py"
-LABELS = Path("/usr/share/datasets/fashion-mnist/t10k-labels-idx1-ubyte.gz")
+DATASET = Path("/usr/share/datasets/fashion-mnist")
 
 
 def run_demo(*args):
@@ -24,38 +25,49 @@ def run_demo(*args):
 
 
 def row(output, title):
-    """Returns the float and int8 figures of a line of the summary."""
+    """Returns the float and planned figures of a line of the summary."""
     summary = output.partition("Measured, on one thread")[2]
     figures = re.search(rf"^{title} +([\d,.]+)%? +([\d,.]+)", summary, re.MULTILINE).groups()
     return [pytest.approx(float(figure.replace(",", ""))) for figure in figures]
 
 
-def test_int8_keeps_the_accuracy_in_a_fraction_of_the_bytes(tmp_path):
+def read_test_set(name, offset):
+    data = gzip.decompress((DATASET / f"t10k-{name}-ubyte.gz").read_bytes())
+    return np.frombuffer(data, np.uint8, offset=offset)
+
+
+def test_the_plan_keeps_the_accuracy_within_its_budget(tmp_path):
     folder = tmp_path / "a folder"
     done = run_demo("--keep", folder)
     assert done.returncode == 0, done.stderr
-    for layer in ("conv1", "conv2", "fc1", "fc2"):
-        assert re.search(rf"^{layer} +i8-symmetric-channel +u8-affine-tensor", done.stdout, re.M)
+    assert "\nThe plan is within budget" in done.stdout
+    plan = json.loads((folder / "report.json").read_text())["plan"]
+    assert [layer["name"] for layer in plan["layers"]] == ["conv1", "conv2", "fc1", "fc2"]
+    assert len({layer["weights"] for layer in plan["layers"]}) > 1
+    for layer in plan["layers"]:
+        assert layer["reason"] in done.stdout
+        assert layer["weights"] in (folder / "plan.json").read_text()
+    assert "The plan is within budget" in (folder / "report.html").read_text()
 
-    images = np.load(folder / "test.npy")
-    labels = np.frombuffer(gzip.decompress(LABELS.read_bytes()), np.uint8, offset=8)
+    images = read_test_set("images-idx3", 16).reshape(-1, 1, 28, 28) / np.float32(255)
+    labels = read_test_set("labels-idx1", 8)
     before, after, simulated = (
         run(folder / f"{version}.mlirbc", images, flags=flags)[0].argmax(1)
-        for version, flags in [("float", []), ("int8", []), ("int8", ["--simulate"])]
+        for version, flags in [("float", []), ("planned", []), ("planned", ["--simulate"])]
     )
     right_before, right_after = np.sum(before == labels), np.sum(after == labels)
     assert len(labels) == 10_000
     assert right_before >= 8800
-    assert abs(right_after - right_before) <= 20
+    assert abs(right_after - right_before) <= 50
     assert np.sum(after != simulated) <= 10
     assert row(done.stdout, "Accuracy") == [right_before / 100, right_after / 100]
 
-    weights, channels = 16 * 9 + 32 * 16 * 9 + 80 * 1568 + 10 * 80, 16 + 32 + 80 + 10
-    # Each channel has a bias and a scale. The four inputs have a scale each, and share a zero
-    # point of 0.
-    assert row(done.stdout, "Bytes") == [4 * (weights + channels), weights + 8 * channels + 17]
-    sizes = [(folder / f"{version}.mlirbc").stat().st_size for version in ("float", "int8")]
-    assert 3.5 * sizes[1] <= sizes[0] < 1_000_000
+    weights, biases = 16 * 9 + 32 * 16 * 9 + 80 * 1568 + 10 * 80, 16 + 32 + 80 + 10
+    float_bytes, planned_bytes = 4 * (weights + biases), plan["chosen"]["bytes"]
+    assert row(done.stdout, "Bytes") == [float_bytes, planned_bytes]
+    assert planned_bytes <= 0.14 * float_bytes
+    # The file holds those bytes, and the ops and annotations.
+    assert 0 < (folder / "planned.mlirbc").stat().st_size - planned_bytes < 20_000
 
 
 def test_missing_data_set_is_named(tmp_path):

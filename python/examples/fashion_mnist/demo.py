@@ -1,4 +1,4 @@
-"""Quantizes a small CNN to int8, and measures it before and after on Fashion-MNIST."""
+"""Quantizes a small CNN to a budget, and measures it before and after on Fashion-MNIST."""
 
 import argparse
 import json
@@ -21,6 +21,8 @@ from qopt.compiled import CompiledModel
 HERE = Path(__file__).resolve().parent
 BIN_DIR = Path(os.environ.get("QOPT_BIN_DIR", HERE.parents[2] / "build" / "bin")).resolve()
 CALIBRATION_IMAGES = 1000
+HELD_OUT_IMAGES = 4000
+BUDGET = "max-bytes=14% max-drop=0.5pt criteria=speed"
 BATCH = 100
 
 Images = NDArray[np.float32]
@@ -42,7 +44,7 @@ def compile_model(folder: Path, version: str) -> CompiledModel:
 
 def classify(model: CompiledModel, images: Images, title: str) -> NDArray[np.intp]:
     classes = []
-    with tqdm(total=len(images), desc=f"{title:5}", unit=" images", disable=None) as progress:
+    with tqdm(total=len(images), desc=f"{title:7}", unit=" images", disable=None) as progress:
         for start in range(0, len(images), BATCH):
             (logits,) = model(images[start : start + BATCH])
             classes.append(logits.argmax(axis=1))
@@ -64,31 +66,30 @@ def print_row(title: str, before: str, after: str, change: str = "") -> None:
 
 def run_demo(folder: Path, source: Path) -> None:
     images, labels = dataset.load("t10k", source)
-    np.save(folder / "train.npy", dataset.load("train", source)[0][:CALIBRATION_IMAGES])
-    np.save(folder / "test.npy", images)
-    np.save(folder / "labels.npy", labels)
+    # The planner sees training images only, so that the test images can judge it.
+    train, train_labels = dataset.load("train", source)
+    np.save(folder / "calibration.npy", train[:CALIBRATION_IMAGES])
+    np.save(folder / "held_out.npy", train[-HELD_OUT_IMAGES:])
+    np.save(folder / "labels.npy", train_labels[-HELD_OUT_IMAGES:])
     (folder / "float.mlirbc").write_bytes((HERE / "model.mlirbc").read_bytes())
 
-    print(f"Calibrating on {CALIBRATION_IMAGES:,} training images, quantizing and compiling.")
-    quantize = "--qopt-quantize=activations=static data=train.npy"
-    tool(folder, "qopt-opt", "float.mlirbc", quantize, "--emit-bytecode", "-o", "int8.mlirbc")
-    models = {version: compile_model(folder, version) for version in ("float", "int8")}
+    print(f"Planning on {CALIBRATION_IMAGES:,} training images,", end=" ")
+    print(f"and checking the plan on {HELD_OUT_IMAGES:,} others.")
+    data = "data=calibration.npy eval-data=held_out.npy eval-labels=labels.npy"
+    passes = [
+        f"--qopt-auto={BUDGET} {data} output=plan.json report=report.html annotate",
+        "--qopt-report",
+        "--qopt-report=output=report.json",
+    ]
+    output = ["--emit-bytecode", "-o", "planned.mlirbc"]
+    print("\n" + tool(folder, "qopt-opt", "float.mlirbc", *passes, *output))
+    size = json.loads((folder / "report.json").read_text())["total"]["size"]
+    models = {version: compile_model(folder, version) for version in ("float", "planned")}
 
-    print(f"\nRunning both on the {len(images):,} test images.", flush=True)
+    print(f"\nRunning both on the {len(images):,} test images.\n", flush=True)
     before, after = (classify(model, images, version) for version, model in models.items())
 
-    print("\nMeasuring the effect of each layer.")
-    analyses = [
-        "--qopt-analyze-size",
-        "--qopt-analyze-speed=shapes=1x1x28x28",
-        "--qopt-analyze-sensitivity=reference=float.mlirbc data=test.npy labels=labels.npy",
-        "--qopt-report=output=report.json",
-        "--qopt-report",
-    ]
-    print("\n" + tool(folder, "qopt-opt", "int8.mlirbc", *analyses, "-o", os.devnull))
-    size = json.loads((folder / "report.json").read_text())["total"]["size"]
-
-    print_row("Measured, on one thread", "Float", "Int8")
+    print_row("Measured, on one thread", "Float", "Planned")
     old, new = (100 * np.mean(classes == labels) for classes in (before, after))
     print_row("Accuracy", f"{old:.2f}%", f"{new:.2f}%", f"{new - old:+.2f} points")
     old, new = size["float_bytes"], size["bytes"]
@@ -112,6 +113,8 @@ def main() -> None:
             folder = args.keep or Path(scratch)
             folder.mkdir(parents=True, exist_ok=True)
             run_demo(folder, args.dataset)
+            if args.keep:
+                print(f"The plan is {folder / 'plan.json'}, plotted in {folder / 'report.html'}")
     except (OSError, ValueError) as error:
         sys.exit(f"error: {error}")
 
