@@ -122,6 +122,16 @@ llvm::Function *qopt::addEntryPoint(llvm::Function &function,
   return entry;
 }
 
+LogicalResult qopt::checkRanks(const Signature &signature, Location location) {
+  for (const TensorSpec &spec :
+       llvm::concat<const TensorSpec>(signature.arguments, signature.results))
+    if (spec.shape.size() > QOPT_MAX_RANK)
+      return emitError(location)
+             << "expected arguments and results of rank " << QOPT_MAX_RANK
+             << " at most, but one has rank " << spec.shape.size();
+  return success();
+}
+
 std::vector<QOptTensorSpec> qopt::describeForC(ArrayRef<TensorSpec> specs) {
   std::vector<QOptTensorSpec> described(specs.size());
   for (auto [from, to] : llvm::zip(specs, described)) {

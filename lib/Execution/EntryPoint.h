@@ -23,6 +23,9 @@ inline constexpr llvm::StringLiteral kEntrySymbol = "qoptEntry";
 /// called `kEntrySymbol`, with a suffix if that is taken.
 llvm::Function *addEntryPoint(llvm::Function &function, FunctionType type);
 
+/// Reports a rank that a `QOptTensor` cannot hold.
+LogicalResult checkRanks(const Signature &signature, Location location);
+
 /// Describes `specs` for C. The names point into `specs`.
 std::vector<QOptTensorSpec> describeForC(ArrayRef<TensorSpec> specs);
 

@@ -13,25 +13,29 @@
 #include "qopt/Codegen/GPUTarget.h"
 #include "qopt/Execution/GPU.h"
 #include "qopt/Support/Errors.h"
+#include "qopt/Support/Job.h"
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
+#include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 #include "llvm/Support/DynamicLibrary.h"
 #include "llvm/Support/SmallVectorMemoryBuffer.h"
+
+#include <dlfcn.h>
 
 using namespace mlir;
 using namespace mlir::qopt;
 namespace orc = llvm::orc;
 
-/// Loads OpenMP for good, since its threads outlive any one model.
-static llvm::Error loadOpenMP() {
-  std::string message;
+/// Loads OpenMP for good, since its threads outlive any one model. Its symbols
+/// stay local: the process may hold another OpenMP library, as PyTorch does.
+static llvm::Expected<llvm::sys::DynamicLibrary> loadOpenMP() {
   for (const char *path : {QOPT_LLVM_LIBRARY_DIR "/libomp.so.5", "libomp.so.5",
                            QOPT_LLVM_LIBRARY_DIR "/libomp.so"})
-    if (!llvm::sys::DynamicLibrary::LoadLibraryPermanently(path, &message))
-      return llvm::Error::success();
+    if (void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL))
+      return llvm::sys::DynamicLibrary(handle);
   return makeError("running on several threads needs LLVM's OpenMP library "
                    "(Debian's libomp-22-dev): {0}",
-                   message);
+                   dlerror());
 }
 
 /// Returns the addresses of the weights and of our runtime.
@@ -64,7 +68,8 @@ public:
   LoadedModule &operator=(const LoadedModule &) = delete;
   ~LoadedModule() { qoptPoolTrim(); }
 
-  llvm::Error load(SmallVector<char, 0> object) {
+  llvm::Error load(SmallVector<char, 0> object,
+                   llvm::sys::DynamicLibrary openMP) {
     codeBytes = static_cast<int64_t>(object.size());
     if (llvm::Error error = orc::LLJITBuilder()
                                 .setPlatformSetUp(orc::setUpInactivePlatform)
@@ -78,6 +83,10 @@ public:
     if (llvm::Error error = jit->getMainJITDylib().define(
             orc::absoluteSymbols(getImports(*jit, weights))))
       return error;
+    if (openMP.isValid())
+      jit->getMainJITDylib().addGenerator(
+          std::make_unique<orc::DynamicLibrarySearchGenerator>(
+              openMP, jit->getDataLayout().getGlobalPrefix()));
     return jit->addObjectFile(std::make_unique<llvm::SmallVectorMemoryBuffer>(
         std::move(object), /*RequiresNullTerminator=*/false));
   }
@@ -121,6 +130,8 @@ public:
   const Signature &getSignature() const override { return signature; }
 
   FailureOr<SmallVector<Tensor>> run(ArrayRef<Tensor> inputs) override {
+    if (failed(report(checkCancelled(), location)))
+      return failure();
     if (inputs.size() != inputSpecs.size())
       return emitError(location) << "expected " << inputSpecs.size()
                                  << " input(s), but got " << inputs.size();
@@ -219,13 +230,17 @@ static FailureOr<Executables> compileEntries(ArrayRef<func::FuncOp> entries,
                     location)))
     return failure();
   FailureOr<LoweredModel> lowered = lowerModel(entries, options, *backend);
-  if (failed(lowered) ||
-      (lowered->usesOpenMP() && failed(report(loadOpenMP(), location))))
+  llvm::sys::DynamicLibrary openMP;
+  if (failed(lowered) || failed(report(checkCancelled(), location)) ||
+      (lowered->usesOpenMP() &&
+       failed(report(loadOpenMP().moveInto(openMP), location))))
     return failure();
   auto module = std::make_shared<LoadedModule>(*lowered);
-  if (failed(report(module->load(backend->emit(
-                        *lowered->module, llvm::CodeGenFileType::ObjectFile)),
-                    location)))
+  if (failed(
+          report(module->load(backend->emit(*lowered->module,
+                                            llvm::CodeGenFileType::ObjectFile),
+                              openMP),
+                 location)))
     return failure();
   Executables executables;
   for (LoweredEntry &entry : lowered->entries) {

@@ -31,16 +31,6 @@ bool LoweredModel::usesOpenMP() const {
   });
 }
 
-static LogicalResult checkRanks(const Signature &signature, Location location) {
-  for (const TensorSpec &spec :
-       llvm::concat<const TensorSpec>(signature.arguments, signature.results))
-    if (spec.shape.size() > QOPT_MAX_RANK)
-      return emitError(location)
-             << "expected arguments and results of rank " << QOPT_MAX_RANK
-             << " at most, but one has rank " << spec.shape.size();
-  return success();
-}
-
 /// Lowers `entries` to the LLVM dialect, and drops the functions they leave
 /// unused.
 static LogicalResult runPipeline(ModuleOp module,

@@ -43,7 +43,7 @@ void PrivateContext::forward(Diagnostic &diagnostic) const {
     copy.attachNote(translate(note.getLocation())) << note.str();
 }
 
-OwningOpRef<ModuleOp> PrivateContext::copy(ModuleOp module) {
+OwningOpRef<ModuleOp> qopt::copyInto(MLIRContext &context, ModuleOp module) {
   std::string bytecode;
   llvm::raw_string_ostream os(bytecode);
   BytecodeWriterConfig config;

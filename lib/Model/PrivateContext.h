@@ -12,6 +12,9 @@
 
 namespace mlir::qopt {
 
+/// Copies `module` through bytecode, lending the copy its resource blobs.
+OwningOpRef<ModuleOp> copyInto(MLIRContext &context, ModuleOp module);
+
 /// A context in which a pass can run other passes on a copy of its module, and
 /// which takes the constants made there with it. It has the dialects of the
 /// original context, whose handlers get its diagnostics.
@@ -20,8 +23,9 @@ public:
   /// `origin` stands for the locations that name no file.
   explicit PrivateContext(Location origin);
 
-  /// Copies `module` through bytecode, lending the copy its resource blobs.
-  OwningOpRef<ModuleOp> copy(ModuleOp module);
+  OwningOpRef<ModuleOp> copy(ModuleOp module) {
+    return copyInto(context, module);
+  }
 
 private:
   Location translate(Location location) const;

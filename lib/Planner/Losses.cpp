@@ -18,6 +18,8 @@
 #include "Planner/LocalErrors.h"
 #include "qopt/Analysis/Sweep.h"
 #include "qopt/Planner/Candidates.h"
+#include "qopt/Support/Errors.h"
+#include "qopt/Support/Job.h"
 #include "qopt/Support/Progress.h"
 
 #include <cmath>
@@ -119,6 +121,8 @@ static LogicalResult findErrors(ArrayRef<Layer> layers,
   ProgressBar progress("trying candidates",
                        static_cast<int64_t>(subjects.size()));
   for (Subject &subject : subjects) {
+    if (failed(report(checkCancelled(), layers.front().op->getLoc())))
+      return failure();
     auto errors = getLocalErrors(layers, subject.weight, subject.configs,
                                  kNumProbes, store);
     if (failed(errors))

@@ -5,6 +5,8 @@ qopt_add_library(QOptSupport
   Cache.cpp
   DataSet.cpp
   Errors.cpp
+  Job.cpp
+  ModelFile.cpp
   Npy.cpp
   OutputFile.cpp
   Progress.cpp

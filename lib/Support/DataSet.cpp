@@ -7,6 +7,7 @@
 #include "qopt/Support/DataSet.h"
 
 #include "qopt/Support/Errors.h"
+#include "qopt/Support/Job.h"
 #include "qopt/Support/TensorFile.h"
 #include "llvm/Support/CheckedArithmetic.h"
 #include "llvm/Support/FileSystem.h"
@@ -481,6 +482,8 @@ DataSet::forEachBatch(function_ref<bool(const Batch &)> visit) const {
     selectSamples(part, start);
     start += part.getNumSamples();
     while (!part.isDone()) {
+      if (llvm::Error error = checkCancelled())
+        return error;
       bool isSkipped = part.isSkipping();
       llvm::Expected<Batch> batch = part.readBatch();
       if (llvm::Error error = batch ? labels.read(*batch) : batch.takeError())

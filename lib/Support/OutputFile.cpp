@@ -7,6 +7,7 @@
 #include "qopt/Support/OutputFile.h"
 
 #include "qopt/Support/Errors.h"
+#include "qopt/Support/Job.h"
 #include "llvm/ADT/SmallString.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
@@ -52,7 +53,9 @@ llvm::Expected<std::unique_ptr<OutputFile>> OutputFile::create(StringRef path) {
   if (code)
     return cannotWrite(path, code);
   file->temporary = name.str();
-  llvm::sys::RemoveFileOnSignal(name);
+  // This installs handlers, which would displace those of a host program.
+  if (!JobMonitor::getCurrent())
+    llvm::sys::RemoveFileOnSignal(name);
   if (exists)
     code = fs::setPermissions(name, status.permissions());
   if (code)

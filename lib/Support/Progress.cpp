@@ -6,6 +6,7 @@
 
 #include "qopt/Support/Progress.h"
 
+#include "qopt/Support/Job.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/raw_ostream.h"
@@ -16,17 +17,25 @@ using namespace mlir::qopt;
 
 static constexpr llvm::StringLiteral eraseLine = "\r\x1b[K";
 
+static bool canShowProgress() {
+  return JobMonitor::getCurrent() ||
+         (llvm::sys::Process::StandardErrIsDisplayed() &&
+          llvm::sys::Process::GetEnv("TERM") != "dumb");
+}
+
 ProgressBar::ProgressBar(StringRef title, int64_t total)
     : title(title), total(total),
-      isVisible(!title.empty() && total > 0 &&
-                llvm::sys::Process::StandardErrIsDisplayed() &&
-                llvm::sys::Process::GetEnv("TERM") != "dumb") {
+      isVisible(!title.empty() && total > 0 && canShowProgress()) {
   if (isVisible)
     draw();
 }
 
 ProgressBar::~ProgressBar() {
-  if (isVisible)
+  if (!isVisible)
+    return;
+  if (JobMonitor *monitor = JobMonitor::getCurrent())
+    monitor->endTask(this);
+  else
     llvm::errs() << eraseLine;
 }
 
@@ -39,6 +48,8 @@ void ProgressBar::advance(int64_t steps) {
 void ProgressBar::draw() {
   constexpr int64_t width = 24;
   lastDrawn = Clock::now();
+  if (JobMonitor *monitor = JobMonitor::getCurrent())
+    return monitor->updateTask(this, title, done, total);
   int64_t filled = width * done / total;
   std::string line = llvm::formatv(
       "{0}{1} [{2}{3}] {4}/{5}", eraseLine, title, std::string(filled, '='),

@@ -13,6 +13,7 @@
 #include "Transforms/SolveWeight.h"
 #include "qopt/Dialect/Annotations.h"
 #include "qopt/Support/Errors.h"
+#include "qopt/Support/Job.h"
 #include "qopt/Support/Progress.h"
 #include "qopt/Transforms/Calibrate.h"
 
@@ -375,6 +376,8 @@ LogicalResult ModelQuantizer::run() {
   bool changed = false;
   ProgressBar progress(work > 0 ? "quantizing weights" : "", work);
   for (auto [at, job] : llvm::enumerate(jobs)) {
+    if (failed(report(checkCancelled(), module.getLoc())))
+      return failure();
     FailureOr<bool> goesOn = quantizeWeight(job);
     if (failed(goesOn))
       return failure();

@@ -1,4 +1,4 @@
-add_library(QOptModelTool STATIC ModelFile.cpp ModelTool.cpp)
+add_library(QOptModelTool STATIC ModelTool.cpp)
 qopt_use_mlir(QOptModelTool)
 target_link_libraries(QOptModelTool PUBLIC QOptExecution)
 target_include_directories(QOptModelTool INTERFACE .)

@@ -4,13 +4,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "ModelFile.h"
-
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "qopt/Execution/JIT.h"
 #include "qopt/Pipelines/Registration.h"
 #include "qopt/Support/Errors.h"
+#include "qopt/Support/ModelFile.h"
 #include "qopt/Support/OutputFile.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"

@@ -13,6 +13,8 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "qopt/Dialect/Constants.h"
+#include "qopt/Support/Errors.h"
+#include "qopt/Support/Job.h"
 #include "qopt/Support/Progress.h"
 #include "qopt/Transforms/Passes.h"
 #include "llvm/ADT/StringExtras.h"
@@ -54,6 +56,8 @@ static LogicalResult quantize(ModuleOp copy, ArrayRef<LayerSchemes> schemes) {
   LayerQuantizer quantizer;
   ProgressBar progress("Quantizing", static_cast<int64_t>(layers.size()));
   for (auto [layer, own] : llvm::zip_equal(layers, schemes)) {
+    if (failed(report(checkCancelled(), copy.getLoc())))
+      return failure();
     LayerConfig config;
     config.weights = own.weights;
     config.foldBatchNorm = !tied.contains(layer.constant);

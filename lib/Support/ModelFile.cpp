@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "ModelFile.h"
+#include "qopt/Support/ModelFile.h"
 
 #include "qopt/Support/Errors.h"
 #include "llvm/Support/ConvertUTF.h"

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_TOOLS_COMMON_MODELFILE_H
-#define QOPT_TOOLS_COMMON_MODELFILE_H
+#ifndef QOPT_SUPPORT_MODELFILE_H
+#define QOPT_SUPPORT_MODELFILE_H
 
 #include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -19,4 +19,4 @@ openModel(llvm::StringRef path);
 
 } // namespace mlir::qopt
 
-#endif // QOPT_TOOLS_COMMON_MODELFILE_H
+#endif // QOPT_SUPPORT_MODELFILE_H
