@@ -1,77 +1,37 @@
-"""Calls a shared library written by `qopt-compile` with NumPy arrays."""
+"""Calls a compiled model with NumPy arrays or DLPack tensors."""
 
 import ctypes
+import functools
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
+
+from qopt._errors import ModelError
+from qopt._job import Handle
+from qopt._library import library
+from qopt._tensors import (
+    ABI_VERSION,
+    BFLOAT16,
+    DTYPES,
+    INVALID_INPUT,
+    MAX_RANK,
+    OUT_OF_MEMORY,
+    CModel,
+    CTensor,
+    TensorSpec,
+    as_array,
+    describe,
+)
 
 __all__ = ["BoundCall", "CompiledModel", "ModelError", "TensorSpec"]
 
-# These mirror qopt-c/Runtime.h.
-_ABI_VERSION = 1
-_MAX_RANK = 16
-_INVALID_INPUT = 1
-_OUT_OF_MEMORY = 3
-# By QOptDType. NumPy has no bfloat16, so its bits are held in a uint16.
-_DTYPES = [np.dtype(code) for code in "? i1 u1 i2 u2 i4 u4 i8 u8 f2 u2 f4 f8".split()]  # noqa: SIM905
 
-
-class _Tensor(ctypes.Structure):
-    _fields_ = (
-        ("data", ctypes.c_void_p),
-        ("dtype", ctypes.c_int32),
-        ("rank", ctypes.c_int32),
-        ("shape", ctypes.c_int64 * _MAX_RANK),
-        ("owner", ctypes.c_void_p),
-    )
-
-
-class _TensorSpec(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("dtype", ctypes.c_int32),
-        ("bits", ctypes.c_int32),
-        ("rank", ctypes.c_int32),
-        ("shape", ctypes.c_int64 * _MAX_RANK),
-    )
-
-
-class _Model(ctypes.Structure):
-    _fields_ = (
-        ("abi_version", ctypes.c_int32),
-        ("num_inputs", ctypes.c_int32),
-        ("num_results", ctypes.c_int32),
-        ("name", ctypes.c_char_p),
-        ("inputs", ctypes.POINTER(_TensorSpec)),
-        ("results", ctypes.POINTER(_TensorSpec)),
-    )
-
-
-class ModelError(RuntimeError):
-    """A check inside the model failed, such as that of an index."""
-
-
-@dataclass(frozen=True)
-class TensorSpec:
-    """An input or a result. `name` may be empty, and an extent of None is dynamic."""
-
-    name: str
-    dtype: np.dtype[Any]
-    shape: tuple[int | None, ...]
-
-
-def _describe(spec: _TensorSpec) -> TensorSpec:
-    shape = tuple(None if extent < 0 else extent for extent in spec.shape[: spec.rank])
-    return TensorSpec(spec.name.decode(errors="replace"), _DTYPES[spec.dtype], shape)
-
-
-def _convert(index: int, value: ArrayLike, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Returns `value` as dense `dtype` elements, copying only if it must."""
-    array = np.asarray(value)
+def _convert(index: int, value: object, code: int) -> NDArray[Any]:
+    """Returns `value` as dense elements of the QOptDType `code`, copying only if it must."""
+    array, dtype = as_array(value, bfloat16_bits=code == BFLOAT16), DTYPES[code]
     if array.dtype != dtype:
         if array.dtype.kind not in ("f" if dtype.kind == "f" else "biu"):
             raise ValueError(f"input {index}: expected {dtype} elements, but got {array.dtype}")
@@ -81,23 +41,23 @@ def _convert(index: int, value: ArrayLike, dtype: np.dtype[Any]) -> NDArray[Any]
         if not is_exact and not np.array_equal(converted, array):
             raise ValueError(f"input {index}: the values do not fit in {dtype}")
         array = converted
-    if array.ndim > _MAX_RANK:
-        raise ValueError(f"input {index}: rank {array.ndim} is over the limit of {_MAX_RANK}")
+    if array.ndim > MAX_RANK:
+        raise ValueError(f"input {index}: rank {array.ndim} is over the limit of {MAX_RANK}")
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
 
 
 class _Result:
     """Lends a result to NumPy, and releases it when no array refers to it any more."""
 
-    def __init__(self, release: Any, tensor: _Tensor) -> None:
+    def __init__(self, release: Any, tensor: CTensor) -> None:
         self._release = release
-        self._tensor = _Tensor.from_buffer_copy(tensor)
+        self._tensor = CTensor.from_buffer_copy(tensor)
         tensor.owner = tensor.data = None
         self.__array_interface__ = {
             "version": 3,
             "data": (self._tensor.data, False),
             "shape": tuple(tensor.shape[: tensor.rank]),
-            "typestr": _DTYPES[tensor.dtype].str,
+            "typestr": DTYPES[tensor.dtype].str,
         }
 
     def __del__(self) -> None:
@@ -111,14 +71,14 @@ class BoundCall:
     unless they had to be converted. `results` takes what the last call computed.
     """
 
-    def __init__(self, model: "CompiledModel", inputs: Sequence[ArrayLike]) -> None:
-        self._results = (_Tensor * len(model.results))()
+    def __init__(self, model: "CompiledModel", inputs: Sequence[object]) -> None:
+        self._results = (CTensor * len(model.results))()
         if len(inputs) != len(model.inputs):
             raise ValueError(f"expected {len(model.inputs)} input(s), but got {len(inputs)}")
         self._model = model
         self._rerun = model._rerun
-        self._arrays = [_convert(i, x, model.inputs[i].dtype) for i, x in enumerate(inputs)]
-        self._inputs = (_Tensor * len(inputs))()
+        self._arrays = [_convert(i, x, model._codes[i]) for i, x in enumerate(inputs)]
+        self._inputs = (CTensor * len(inputs))()
         for tensor, array, code in zip(self._inputs, self._arrays, model._codes, strict=True):
             tensor.data = array.ctypes.data
             tensor.dtype = code
@@ -127,7 +87,7 @@ class BoundCall:
 
     def __call__(self) -> None:
         if status := self._rerun(self._inputs, self._results):
-            kinds = {_INVALID_INPUT: ValueError, _OUT_OF_MEMORY: MemoryError}
+            kinds = {INVALID_INPUT: ValueError, OUT_OF_MEMORY: MemoryError}
             raise kinds.get(status, ModelError)(self._model._error().decode(errors="replace"))
 
     def results(self) -> list[NDArray[Any]]:
@@ -143,40 +103,65 @@ class BoundCall:
 
 
 class CompiledModel:
-    """A library from `qopt-compile --emit=shared`. Loading it executes its code.
-
-    A process loads each path once, so compile a changed model to a new path.
-    """
+    """A model that can be called, from `Model.compile` or from a shared library."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        library = ctypes.CDLL(os.path.abspath(path))
-        if not hasattr(library, "qoptDescribe"):
-            raise ValueError(f"'{path}' was not written by qopt-compile")
-        library.qoptDescribe.restype = ctypes.POINTER(_Model)
-        model = library.qoptDescribe().contents
-        if model.abi_version != _ABI_VERSION:
-            raise ValueError(
-                f"expected ABI version {_ABI_VERSION}, but '{path}' has {model.abi_version}"
-            )
-        self.name: str = model.name.decode()
-        self.inputs = [_describe(spec) for spec in model.inputs[: model.num_inputs]]
-        self.results = [_describe(spec) for spec in model.results[: model.num_results]]
-        self._codes = [spec.dtype for spec in model.inputs[: model.num_inputs]]
-        self._rerun, self._release, self._error, self._trim = (
-            library[f"{self.name}_{function}"] for function in ("rerun", "release", "error", "trim")
-        )
-        self._error.restype = ctypes.c_char_p
+        """Loads what `Model.export` or `qopt-compile` wrote, which executes its code.
 
-    def __call__(self, *inputs: ArrayLike) -> list[NDArray[Any]]:
-        """Runs the model and returns its results. Any number of threads may call it at once."""
-        call = self.bind(*inputs)
+        A process loads each path once, so compile a changed model to a new path.
+        """
+        loaded = ctypes.CDLL(os.path.abspath(path))
+        if not hasattr(loaded, "qoptDescribe"):
+            raise ValueError(f"'{path}' was not written by qopt-compile")
+        loaded.qoptDescribe.restype = ctypes.POINTER(CModel)
+        model = loaded.qoptDescribe().contents
+        if model.abi_version != ABI_VERSION:
+            raise ValueError(
+                f"expected ABI version {ABI_VERSION}, but '{path}' has {model.abi_version}"
+            )
+        rerun, release, error, trim = (
+            loaded[f"{model.name.decode()}_{name}"]
+            for name in ("rerun", "release", "error", "trim")
+        )
+        error.restype = ctypes.c_char_p
+        self._connect(model, rerun, release, error, trim)
+
+    @classmethod
+    def _in_process(cls, executable: Handle) -> Self:
+        api, self = library(), cls.__new__(cls)
+        self._connect(
+            api.qoptExecutableDescribe(executable).contents,
+            functools.partial(api.qoptExecutableRun, executable),
+            api.qoptResultRelease,
+            api.qoptExecutableGetError,
+            api.qoptExecutableTrim,
+        )
+        return self
+
+    def _connect(self, model: CModel, rerun: Any, release: Any, error: Any, trim: Any) -> None:
+        self.name: str = model.name.decode(errors="replace")
+        self.inputs, self.results = describe(model)
+        self._codes = [spec.dtype for spec in model.inputs[: model.num_inputs]]
+        self._rerun, self._release, self._error, self._trim = rerun, release, error, trim
+
+    def __call__(self, /, *inputs: object, **named: object) -> list[NDArray[Any]]:
+        """Runs the model and returns its results. Any number of threads may call it at once.
+
+        A dense tensor of the right type in the CPU's memory is read in place.
+        """
+        call = self.bind(*inputs, **named)
         call()
         return call.results()
 
-    def bind(self, *inputs: ArrayLike) -> BoundCall:
+    def bind(self, /, *inputs: object, **named: object) -> BoundCall:
         """Converts the inputs once, for a call that is repeated or timed."""
+        if named:
+            rest = [spec.name for spec in self.inputs[len(inputs) :]]
+            if set(rest) != set(named):
+                raise ValueError(f"expected the inputs {rest} by name, but got {list(named)}")
+            inputs += tuple(named[name] for name in rest)
         return BoundCall(self, inputs)
 
     def trim(self) -> None:
-        """Frees the memory that the library keeps to make the next call faster."""
+        """Frees the memory that is kept to make the next call faster."""
         self._trim()

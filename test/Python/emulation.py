@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from qopt.compiled import _DTYPES
+from qopt._tensors import DTYPES
 from support import tool
 
 NEON = "aarch64-linux-gnu:cortex-a72"
@@ -22,7 +22,7 @@ def _encode(array):
     array = np.asarray(array)
     if array.dtype.kind == "V" or array.dtype.name.startswith("float8"):  # from ml_dtypes
         array = array.view(f"u{array.itemsize}")
-    head = [_DTYPES.index(array.dtype), array.ndim, *array.shape]
+    head = [DTYPES.index(array.dtype), array.ndim, *array.shape]
     return np.array(head, np.int64).tobytes() + array.tobytes()
 
 
@@ -31,8 +31,8 @@ def _decode(data):
     while head := stream.read(16):
         code, rank = np.frombuffer(head, np.int64)
         shape = np.frombuffer(stream.read(8 * rank), np.int64)
-        elements = stream.read(shape.prod() * _DTYPES[code].itemsize)
-        yield np.frombuffer(elements, _DTYPES[code]).reshape(shape)
+        elements = stream.read(shape.prod() * DTYPES[code].itemsize)
+        yield np.frombuffer(elements, DTYPES[code]).reshape(shape)
 
 
 def run_aarch64(model, *inputs, target=NEON_DOT, flags=()):

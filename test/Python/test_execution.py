@@ -130,10 +130,10 @@ def test_benchmark_prints_only_json(tmp_path):
 
 def test_library_describes_itself(lookup):
     assert lookup.name.startswith("net_")
-    assert lookup.inputs == [
+    assert lookup.inputs == (
         TensorSpec("table", np.dtype("f4"), (None,)),
         TensorSpec("", np.dtype("i4"), ()),
-    ]
+    )
     assert [spec.shape for spec in lookup.results] == [(None,), ()]
 
 

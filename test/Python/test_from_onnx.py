@@ -38,7 +38,7 @@ def matmul(name, source="x", result="y"):
 )
 def test_layer_names(node, layer):
     model = qopt.from_onnx(make_model(matmul(node)))
-    assert (model.inputs, model.layers) == (("x",), (layer,))
+    assert ([x.name for x in model.inputs], model.layers) == (["x"], (layer,))
 
 
 @pytest.mark.parametrize("opset", [11, 21])

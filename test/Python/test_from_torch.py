@@ -98,7 +98,7 @@ def test_outer_product_is_no_layer(check):
 )
 def test_layer_kinds_are_named(check, layer):
     model, _ = check(Function(lambda m, x: m.layer(x), layer=layer()), torch.randn(2, 4, 7, 7))
-    assert (model.inputs, model.layers) == (("x",), ("layer",))
+    assert ([x.name for x in model.inputs], model.layers) == (["x"], ("layer",))
 
 
 def test_reused_module_gets_distinct_names_and_one_weight(check):

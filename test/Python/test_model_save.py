@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import qopt
+from qopt._model import read_generic
 from support import ROOT, opt
 
 EMPTY_FUNCTION = b"""
@@ -15,7 +16,7 @@ EMPTY_FUNCTION = b"""
 
 
 def model_of(text):
-    return qopt.Model(lambda stream: stream.write(text), inputs=[], layers=[])
+    return read_generic(lambda stream: stream.write(text))
 
 
 @pytest.mark.parametrize(("name", "start"), [("-a b.mlir", b"module"), ("a.mlirbc", b"ML\xefR")])
@@ -26,17 +27,9 @@ def test_suffix_chooses_the_form(name, start, tmp_path):
     assert "func.func @main()" in opt(tmp_path / name)
 
 
-def test_failure_leaves_the_old_file(tmp_path):
-    (tmp_path / "model.mlir").write_text("old")
-    with pytest.raises(qopt.ModelImportError, match=r"arith\.from_the_future"):
-        model_of(b'"arith.from_the_future"() : () -> ()').save(tmp_path / "model.mlir")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
-
-
-def test_missing_tool_is_named(tmp_path, monkeypatch):
-    monkeypatch.setenv("QOPT_BIN_DIR", str(tmp_path))
-    with pytest.raises(FileNotFoundError, match="has no qopt-opt"):
-        model_of(EMPTY_FUNCTION).save(tmp_path / "model.mlir")
+def test_an_op_of_a_newer_mlir_is_named():
+    with pytest.raises(qopt.ModelImportError, match=r"MLIR 22 cannot.*arith\.from_the_future"):
+        model_of(b'"arith.from_the_future"() : () -> ()')
 
 
 @pytest.mark.parametrize("extra", ["torch", "onnx"])

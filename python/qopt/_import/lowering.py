@@ -9,7 +9,7 @@ from torch_mlir.dialects import torch as torch_dialect
 from torch_mlir.passmanager import PassManager
 
 from qopt._import import names
-from qopt._model import Model, ModelImportError
+from qopt._model import Model, ModelImportError, read_generic
 
 _TO_LINALG = "torch-backend-to-linalg-on-tensors-backend-pipeline"
 _CLEAN_UP = "resolve-ranked-shaped-type-result-dims,canonicalize,cse,canonicalize,symbol-dce"
@@ -100,11 +100,11 @@ def lower(module: ir.Module, to_backend: str, inputs: Sequence[str]) -> Model:
         for key in [key for key in main.attributes if key.startswith("torch.")]:
             del main.attributes[key]
         names.name_arguments(main, inputs)
-        layers = names.name_layers(main)
+        names.name_layers(main)
 
     def write(stream: BinaryIO) -> None:
         module.operation.print(
             file=stream, binary=True, print_generic_op_form=True, enable_debug_info=True
         )
 
-    return Model(write, inputs, layers)
+    return read_generic(write)

@@ -91,20 +91,19 @@ def _is_layer(op: ir.OpView) -> bool:
     )
 
 
-def name_layers(function: ir.OpView) -> list[str]:
+def name_layers(function: ir.OpView) -> None:
     """Names each layer after its scope, with a number if the scope has several."""
     layers = [(op, _parse_location(op.location)) for op in _body(function) if _is_layer(op)]
     scopes = {scope for _, (scope, _) in layers}
-    taken: dict[str, None] = {}
+    taken = set()
     for op, (scope, kind) in layers:
         name = stem = scope or kind.rpartition(".")[2] or "layer"
         number = 0
         while name in taken or (name != scope and name in scopes):
             number += 1
             name = f"{stem}_{number}"
-        taken[name] = None
+        taken.add(name)
         op.attributes[NAME_ATTRIBUTE] = ir.StringAttr.get(name)
-    return list(taken)
 
 
 def name_arguments(function: ir.OpView, names: Sequence[str]) -> None:

@@ -1,0 +1,243 @@
+"""The `qopt` command: what each subcommand does, and how it ends."""
+
+import argparse
+import logging
+import os
+import shutil
+import signal
+import sys
+import warnings
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from qopt._errors import Error
+from qopt._files import scratch, staged
+from qopt._flags import BUDGET_FLAGS, SCHEME_FLAGS, make_parser
+from qopt._import import from_onnx
+from qopt._load import load
+from qopt._model import Model
+from qopt._results import COMPARISON_SUFFIXES, REPORT_SUFFIXES, Comparison, Report, check_suffix
+
+_MODEL_FILE = "model.mlirbc"
+_OUTPUT_FILES = (_MODEL_FILE, "plan.json", "report.html", "libmodel.so", "libmodel.h")
+
+
+def _say(kind: str, message: object) -> None:
+    """Prints one line. A name in a model cannot add lines or control the terminal."""
+    text = " ".join(str(message).split("\n"))
+    shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    print(f"qopt: {kind}: {shown}", file=sys.stderr)
+
+
+class _RemarkHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _say("remark", record.getMessage())
+
+
+def _pick(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def _model_file(path: Path) -> Path:
+    return path / _MODEL_FILE if path.is_dir() else path
+
+
+def _open_model(path: Path, args: argparse.Namespace) -> Model:
+    if path.suffix.lower() == ".onnx":
+        path.stat()  # A missing file is reported before a missing importer.
+        if args.entry is None:
+            return from_onnx(path, shapes=dict(args.shape or ()))
+    if args.shape and path == args.model:
+        raise ValueError("--shape is for an ONNX model, without --entry")
+    return load(_model_file(path), entry=args.entry)
+
+
+@contextmanager
+def _staged_folder(folder: Path) -> Iterator[dict[str, Path]]:
+    """Yields a place for each of the output files, which reach `folder` if nothing fails."""
+    if not folder.exists():
+        with scratch(folder.parent) as parent:
+            (parent / "new").mkdir()
+            yield {name: parent / "new" / name for name in _OUTPUT_FILES}
+            (parent / "new").rename(folder)
+        return
+    with staged([folder / name for name in _OUTPUT_FILES]) as places:
+        yield dict(zip(_OUTPUT_FILES, places, strict=True))
+
+
+def _describe(model: Model, args: argparse.Namespace) -> Report:
+    """Reports on a model as it is. One with no quantized layer would be analysed as int8."""
+    options = {"speed": args.data is not None, "sensitivity": False, "batch": args.batch}
+    report = model.analyze(args.data, **options)
+    if any(layer.get("assumed") for layer in report.details["layers"]):
+        _say("warning", "no weight was quantized")
+        return model.analyze(args.data, weights="f32", **options)
+    return report
+
+
+def _quantize(args: argparse.Namespace) -> None:
+    budgets, schemes = _pick(args, *BUDGET_FLAGS), _pick(args, *SCHEME_FLAGS)
+    shared = _pick(args, "algorithm", "include", "exclude", "mask", "batch")
+    flag = "--" + next(iter(budgets), "").replace("_", "-")
+    if budgets and schemes:
+        raise ValueError(f"give either {flag} or --{next(iter(schemes)).replace('_', '-')}")
+    if budgets and args.data is None:
+        raise ValueError(f"{flag} needs samples; give them with --data")
+    if _model_file(args.model).resolve() == (args.output / _MODEL_FILE).resolve():
+        raise ValueError("the result would replace the model; choose another -o")
+
+    with _staged_folder(args.output) as places:
+        model = _open_model(args.model, args)
+        if args.data is not None and not schemes:
+            result = model.auto_quantize(args.data, **budgets, **shared)
+            model, report = result.model, result.report
+            result.plan.save(places["plan.json"])
+        else:
+            model = model.quantize(data=args.data, **schemes, **shared)
+            report = _describe(model, args)
+            if args.plan:
+                shutil.copyfile(args.plan, places["plan.json"])
+        model.save(places[_MODEL_FILE])
+        report.save(places["report.html"])
+        if args.library:
+            with scratch() as folder:
+                model.export(folder / "libmodel.so")
+                for name in "libmodel.so", "libmodel.h":
+                    shutil.move(folder / name, places[name])
+        written = [name for name in _OUTPUT_FILES if places[name].exists()]
+        _ignore_interrupts()
+    for name in _OUTPUT_FILES:
+        if name not in written and (args.output / name).exists():
+            _say("warning", f"'{args.output / name}' is not of this run")
+    print(report.headline)
+    print(f"Wrote {', '.join(written)} to {args.output}")
+
+
+@contextmanager
+def _shown(outputs: Sequence[Path], suffixes: tuple[str, ...]) -> Iterator[list[Any]]:
+    """Checks `outputs` before the work, and then prints and saves the result that it appends."""
+    for path in outputs:
+        check_suffix(path, suffixes)
+    results: list[Report | Comparison] = []
+    with staged(outputs) as places:
+        yield results
+        for place in places:
+            results[0].save(place)
+        _ignore_interrupts()
+    print(results[0])
+
+
+def _analyze(args: argparse.Namespace) -> None:
+    with _shown(args.output, REPORT_SUFFIXES) as results:
+        model = _open_model(args.model, args)
+        is_static = all(None not in spec.shape for spec in model.inputs)
+        if args.data is None and not is_static:
+            _say("warning", "the inputs' shapes vary, so speed needs --data")
+        report = model.analyze(
+            args.data,
+            reference=args.reference and _open_model(args.reference, args),
+            speed=args.data is not None or is_static,
+            **_pick(args, *SCHEME_FLAGS, "labels", "mask", "batch"),
+        )
+        results.append(report)
+
+
+def _compare(args: argparse.Namespace) -> None:
+    options = ["labels", "activations", "calibration_data", "criteria", "mask", "batch"]
+    with _shown(args.output, COMPARISON_SUFFIXES) as results:
+        model = _open_model(args.model, args)
+        given = _pick(args, *options, "iterations", "target", "threads")
+        results.append(model.compare(args.data, args.schemes, **given))
+
+
+def _read_inputs(paths: Sequence[Path], model: Model) -> list[Any]:
+    names, arrays = [spec.name for spec in model.inputs], []
+    for path in paths:
+        try:
+            loaded = np.load(path, allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                arrays.append(loaded)
+                continue
+            with loaded:
+                by_name = len(paths) == 1 and any(name in loaded for name in names)
+                arrays += [loaded[key] for key in (names if by_name else loaded)]
+        except KeyError as error:
+            raise ValueError(f"'{path}' lacks one of the arrays {names}") from error
+        except (ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise ValueError(f"'{path}' is not a whole .npy or .npz file of numbers") from error
+    if len(arrays) != len(names):
+        raise ValueError(f"expected {len(names)} array(s) from --input, but got {len(arrays)}")
+    return arrays
+
+
+def _run(args: argparse.Namespace) -> None:
+    with staged(args.output) as places:
+        model = _open_model(args.model, args)
+        if places and len(places) != len(model.results):
+            count = len(model.results)
+            raise ValueError(f"expected {count} --output file(s), but got {len(places)}")
+        inputs = _read_inputs(args.input, model)
+        results = model.compile(**_pick(args, "target", "threads"))(*inputs)
+        for place, result in zip(places, results, strict=False):
+            with place.open("wb") as file:
+                np.save(file, result)
+        _ignore_interrupts()
+    for index, result in enumerate([] if places else results):
+        print(f"result {index}: {result.dtype} {list(result.shape)}\n{result}")
+
+
+class _Stopped(BaseException):
+    """A signal asks the command to end."""
+
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def _ignore_interrupts() -> None:
+    """Lets the command move or remove its files undisturbed."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    _ignore_interrupts()
+    raise _Stopped(number)
+
+
+def _die_of(number: int) -> None:
+    """Ends as a shell expects, and without waiting for the compiler's thread."""
+    signal.signal(number, signal.SIG_DFL)
+    os.kill(os.getpid(), number)
+
+
+def main() -> int:
+    commands = {"quantize": _quantize, "analyze": _analyze, "compare": _compare, "run": _run}
+    for number in _STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
+    warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+    logger = logging.getLogger("qopt")
+    logger.addHandler(_RemarkHandler())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        args = make_parser().parse_args()
+        commands[args.command](args)
+        sys.stdout.flush()
+        return 0
+    except _Stopped as stop:
+        _say("error", "interrupted; nothing was written")
+        _die_of(stop.args[0])
+    except BrokenPipeError:
+        _die_of(signal.SIGPIPE)
+    except OSError as error:
+        is_plain = error.filename is not None and error.strerror
+        _say("error", f"'{error.filename}': {str(error.strerror).lower()}" if is_plain else error)
+    except (Error, ValueError, ModuleNotFoundError, MemoryError) as error:
+        _say("error", str(error) or "out of memory")
+    return 1
