@@ -7,31 +7,14 @@
 #include "Model/CacheKeys.h"
 
 #include "Model/Fingerprint.h"
+#include "Support/BuildIdentity.h"
 #include "qopt/Model/Layers.h"
 #include "llvm/ADT/StableHashing.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/xxhash.h"
 #include "llvm/TargetParser/Host.h"
 
-#include <dlfcn.h>
-
 using namespace mlir;
 using namespace mlir::qopt;
-
-/// Identifies the file that holds this code. Another build may compute other
-/// bits, or lay out an entry differently.
-static void describeBuild(raw_ostream &os) {
-  static char anchor;
-  Dl_info info = {};
-  bool isLibrary = dladdr(&anchor, &info) != 0 && info.dli_fname &&
-                   StringRef(info.dli_fname).contains(".so");
-  std::string path = isLibrary ? info.dli_fname
-                               : llvm::sys::fs::getMainExecutable("", &anchor);
-  llvm::sys::fs::file_status status;
-  if (!llvm::sys::fs::status(path, status))
-    os << status.getSize() << ' '
-       << status.getLastModificationTime().time_since_epoch().count() << '\n';
-}
 
 static uint64_t hashTensor(const Tensor &tensor) {
   if (!tensor)
@@ -79,7 +62,7 @@ FailureOr<std::string> qopt::describeRun(const ModelRunner &runner) {
     return failure();
   std::string text;
   llvm::raw_string_ostream os(text);
-  describeBuild(os);
+  os << getBuildIdentity() << '\n';
   describeModel(runner.getEntry()->getParentOfType<ModuleOp>(), os);
   const EvaluatorOptions &evaluator = runner.getOptions().evaluator;
   os << *data << '\n'

@@ -2,6 +2,7 @@
 find_path(QOPT_ZIP_INCLUDE_DIR zip.h REQUIRED)
 
 qopt_add_library(QOptSupport
+  BuildIdentity.cpp
   Cache.cpp
   DataSet.cpp
   Errors.cpp

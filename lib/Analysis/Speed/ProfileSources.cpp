@@ -6,12 +6,12 @@
 
 #include "qopt/Analysis/HardwareProfile.h"
 
+#include "Support/BuildIdentity.h"
 #include "mlir/IR/Diagnostics.h"
 #include "qopt/Support/Cache.h"
 #include "qopt/Support/Errors.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Threading.h"
 
@@ -133,16 +133,10 @@ llvm::Expected<HardwareProfile> qopt::getShippedProfile(StringRef target) {
 
 /// Names the processor, and the build whose kernels are timed on it.
 static std::string getHostKey(const CPUTarget &host) {
-  std::string program = llvm::sys::fs::getMainExecutable(
-      nullptr, reinterpret_cast<void *>(&getHostKey));
-  llvm::sys::fs::file_status status;
-  if (llvm::sys::fs::status(program, status))
-    status = {};
-  return llvm::formatv(
-      "{0} {1} {2}, {3} cores, LLVM {4}, built {5} in {6} bytes", host.triple,
-      host.cpu, host.features,
-      llvm::hardware_concurrency().compute_thread_count(), LLVM_VERSION_STRING,
-      llvm::sys::toTimeT(status.getLastModificationTime()), status.getSize());
+  return llvm::formatv("{0} {1} {2}, {3} cores, LLVM {4}, build {5}",
+                       host.triple, host.cpu, host.features,
+                       llvm::hardware_concurrency().compute_thread_count(),
+                       LLVM_VERSION_STRING, getBuildIdentity());
 }
 
 static FailureOr<HardwareProfile> getHostProfile(StringRef folder,
