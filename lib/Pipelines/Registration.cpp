@@ -10,31 +10,22 @@
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
 #include "mlir/InitAllPasses.h"
-#include "qopt/Analysis/Passes.h"
 #include "qopt/Codegen/GPUPasses.h"
 #include "qopt/Codegen/Passes.h"
-#include "qopt/Conversion/Passes.h"
-#include "qopt/Dialect/QOpt.h"
 #include "qopt/Pipelines/GPUPipeline.h"
 #include "qopt/Pipelines/Pipelines.h"
-#include "qopt/Planner/Passes.h"
-#include "qopt/Report/Passes.h"
-#include "qopt/Transforms/Passes.h"
 
 using namespace mlir;
 
 void qopt::registerDialects(DialectRegistry &registry) {
-  registry.insert<QOptDialect, kernel::KernelDialect>();
+  registerCoreDialects(registry);
+  registry.insert<kernel::KernelDialect>();
 }
 
 void qopt::registerPasses() {
-  registerQOptAnalysisPasses();
+  registerCorePasses();
   registerQOptCodegenPasses();
-  registerQOptConversionPasses();
   registerQOptGPUPasses();
-  registerQOptPlannerPasses();
-  registerQOptReportPasses();
-  registerQOptTransformsPasses();
   PassPipelineRegistration<CPUPipelineOptions>(
       "qopt-cpu-pipeline", "Fold, lower to vector code, and convert to LLVM",
       buildCPUPipeline);

@@ -12,9 +12,14 @@ class DialectRegistry;
 
 namespace qopt {
 
-/// Adds qopt's dialects and extensions to `registry`.
+/// Adds the `qopt` dialect and its extensions to `registry`. This and the next
+/// need only the component `QOpt::Core`.
+void registerCoreDialects(DialectRegistry &registry);
+/// Registers the passes that calibrate, analyse, plan, quantize and convert.
+void registerCorePasses();
+
+/// As above, and what generates code for CPUs and GPUs too.
 void registerDialects(DialectRegistry &registry);
-/// Registers qopt's passes and pipelines.
 void registerPasses();
 
 /// As above, and all of upstream's too.
