@@ -3,6 +3,7 @@ qopt_add_library(QOptConversion
   ExprBuilder.cpp
   LinalgBuilder.cpp
   OpLowering.cpp
+  Patterns.cpp
   QOptToLinalg.cpp
   RangeLowering.cpp
 

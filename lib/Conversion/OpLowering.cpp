@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "qopt/Conversion/Patterns.h"
 #include "qopt/Numerics/SchemeWord.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -67,14 +68,20 @@ SmallVector<Operation *> qopt::collectQOptOps(Operation *root) {
   return ops;
 }
 
+bool qopt::canLowerToLinalg(Operation *op) {
+  if (auto range = dyn_cast<RangeOp>(op))
+    return llvm::is_contained({MethodKind::MinMax, MethodKind::AbsMean},
+                              range.getMethodOrDefault().kind);
+  return isa_and_nonnull<QOptDialect>(op->getDialect());
+}
+
 LogicalResult qopt::verifyLowerable(Operation *root) {
   bool lowerable = true;
   root->walk([&](RangeOp op) {
-    Method method = op.getMethodOrDefault();
-    if (method.kind == MethodKind::MinMax || method.kind == MethodKind::AbsMean)
+    if (canLowerToLinalg(op))
       return;
     op.emitOpError("cannot compute the method '")
-        << stringify(method)
+        << stringify(op.getMethodOrDefault())
         << "' at run time; use min_max or abs_mean, fold a constant input "
            "with --qopt-fold, or calibrate";
     lowerable = false;

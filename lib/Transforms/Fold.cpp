@@ -10,6 +10,7 @@
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "qopt/Dialect/Annotations.h"
 #include "qopt/Transforms/Passes.h"
+#include "qopt/Transforms/Patterns.h"
 
 namespace mlir::qopt {
 #define GEN_PASS_DEF_FOLDPASS
@@ -123,6 +124,17 @@ static LogicalResult fold(RewriterBase &rewriter, Operation *op) {
     return failure();
   return foldQuantize(rewriter, cast<ScaledOpInterface>(op), *input,
                       getResourceName(*view));
+}
+
+template <typename... Ops>
+static void addFolds(RewritePatternSet &patterns) {
+  (patterns.add(
+       +[](Ops op, PatternRewriter &rewriter) { return fold(rewriter, op); }),
+   ...);
+}
+
+void qopt::populateFoldPatterns(RewritePatternSet &patterns) {
+  addFolds<RangeOp, QParamsOp, QuantizeOp, FakeQuantizeOp, PackOp>(patterns);
 }
 
 namespace {
