@@ -10,7 +10,7 @@ configure_lit_site_cfg(
 get_property(tools GLOBAL PROPERTY QOPT_TOOLS)
 add_custom_target(check-qopt-lit
   COMMAND ${LLVM_EXTERNAL_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
-  DEPENDS ${tools} QOptC USES_TERMINAL)
+  DEPENDS ${tools} QOptC QOptPlugin USES_TERMINAL)
 
 add_custom_target(check-qopt)
 add_dependencies(check-qopt check-qopt-lit)

@@ -1,4 +1,6 @@
 add_subdirectory(common)
+add_subdirectory(plugin)
 add_subdirectory(qopt-compile)
+add_subdirectory(qopt-lsp-server)
 add_subdirectory(qopt-opt)
 add_subdirectory(qopt-run)
