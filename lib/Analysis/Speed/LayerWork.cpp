@@ -102,14 +102,25 @@ struct Tiles {
   /// The zero points, given or due to the instruction, that sums correct for.
   bool correctsWeight = false;
   bool correctsInput = false;
+  /// Of the weight and its parameters, as the kernel reads them.
+  double weightBytes = 0;
 };
 } // namespace
+
+/// Returns what a column of panels holds for each run with its own scale.
+static double getPanelParamBytes(const Format &format, const Tiles &tiles) {
+  double scale = format.scaleType == ScaleType::F16 ? 2 : 4;
+  double zeroPoint = tiles.laneBits == 32 ? 4 : 2;
+  return scale + (format.isAffine() ? zeroPoint : 0) +
+         (tiles.correctsInput ? 4 : 0);
+}
 
 static Tiles chooseTiles(const LayerKernel &kernel,
                          std::optional<int64_t> block,
                          const HardwareProfile &profile) {
   const Storage &weight = kernel.weight;
   Tiles tiles{kernel.columns, kernel.depth};
+  tiles.weightBytes = weight.bytes;
   if (!profile.vectors) {
     tiles.extractOps = weight.bits < 8 ? kExtractOps / 4 : 0;
     return tiles;
@@ -143,10 +154,22 @@ static Tiles chooseTiles(const LayerKernel &kernel,
   int64_t registers = width / target.getLanes();
   tiles.columns = roundUp(kernel.columns, static_cast<double>(width));
   auto run = static_cast<double>(block.value_or(weight.block));
-  if (run == 0)
+  bool isBlocked = run != 0;
+  if (!isBlocked)
     run = std::max(kernel.run, 1.0);
-  tiles.depth = std::ceil(kernel.depth / run) *
-                roundUp(run, static_cast<double>(layout.getGroup()));
+  double runs = std::ceil(kernel.depth / run);
+  tiles.depth = runs * roundUp(run, static_cast<double>(layout.getGroup()));
+
+  // Panels are larger than the packed codes: a field never straddles two words,
+  // and for integer products it is 2, 4 or 8 bits wide.
+  if (weight.format && kernel.hasConstantWeight) {
+    double words =
+        std::ceil(run / static_cast<double>(layout.getElementsPerWord()));
+    tiles.weightBytes =
+        kernel.groups * kernel.columns *
+        (4 * runs * words +
+         (isBlocked ? runs : 1) * getPanelParamBytes(*weight.format, tiles));
+  }
 
   // Rows that are left over take one pass, or if their number is dynamic one
   // for every two.
@@ -275,7 +298,7 @@ static Work getProductWork(const LayerKernel &kernel, const Tiles &tiles,
   work.ops = 2 * kernel.getOutputs() * kernel.depth;
   work.outputs = outputs;
   (kernel.hasConstantWeight ? work.weightBytes : work.bytes) +=
-      kernel.weight.bytes;
+      tiles.weightBytes;
   double products = 2 * kernel.rows * weights;
   double loads = tiles.passes * weights;
   if (!block) {
@@ -295,6 +318,14 @@ static Work getProductWork(const LayerKernel &kernel, const Tiles &tiles,
                     work.scaledSums * (int{tiles.correctsWeight} +
                                        2 * int{tiles.correctsInput});
   return work;
+}
+
+double qopt::getResidentWeightBytes(const LayerKernel &kernel,
+                                    const HardwareProfile &profile) {
+  if (kernel.isDepthwise)
+    return kernel.weight.bytes;
+  return chooseTiles(kernel, getIntegerBlock(kernel, profile), profile)
+      .weightBytes;
 }
 
 LayerCost qopt::estimateKernel(const LayerKernel &kernel, double footprint,

@@ -165,15 +165,16 @@ static LayerKernel applySchemes(const LayerRuns &layer, const LayerRun &run,
 
 /// The weights of the contractions, and the largest of their activations.
 static double
-sumFootprint(ArrayRef<LayerRuns> layers,
+sumFootprint(const SpeedModel::Kernels &kernels,
              function_ref<LayerKernel(size_t, const LayerRun &)> getKernel) {
   double weights = 0;
   double activations = 0;
-  for (auto [index, layer] : llvm::enumerate(layers)) {
+  for (auto [index, layer] : llvm::enumerate(kernels.layers)) {
     for (auto [position, run] : llvm::enumerate(layer.runs)) {
       LayerKernel kernel = getKernel(index, run);
       if (position == 0 && !layer.isTied && kernel.kind != LayerKind::Embedding)
-        weights += kernel.weight.bytes;
+        weights +=
+            getResidentWeightBytes(kernel, kernels.roofline.getProfile());
       activations =
           std::max(activations, kernel.outputWidth * (kernel.inputElements +
                                                       kernel.getOutputs()));
@@ -353,12 +354,12 @@ FailureOr<SpeedModel> SpeedModel::create(const ModelParts &parts,
           [&](const Execution &step) { return collector.visit(step); })))
     return failure();
   kernels->floatFootprint = sumFootprint(
-      kernels->layers, [](size_t, const LayerRun &run) { return run.kernel; });
+      *kernels, [](size_t, const LayerRun &run) { return run.kernel; });
   return SpeedModel(std::move(kernels));
 }
 
 double SpeedModel::getFootprint(ArrayRef<LayerSchemes> schemes) const {
-  return sumFootprint(kernels->layers, [&](size_t index, const LayerRun &run) {
+  return sumFootprint(*kernels, [&](size_t index, const LayerRun &run) {
     return applySchemes(kernels->layers[index], run, schemes[index]);
   });
 }

@@ -84,6 +84,11 @@ struct LayerKernel {
 FailureOr<LayerKernel> describeContraction(const Contraction &contraction,
                                            const KnownShapes &shapes);
 
+/// Returns the bytes of a contraction's weight once the target has rearranged
+/// it.
+double getResidentWeightBytes(const LayerKernel &kernel,
+                              const HardwareProfile &profile);
+
 struct LayerCost {
   /// Of the kernels that ready the input, and of the layer's own.
   Cost input;
