@@ -110,18 +110,18 @@ InputDistribution::getNoise(const SchemeWord &word,
     column.meanSquare /= static_cast<double>(scale) * scale;
   }
 
-  // The finest step over the largest magnitude, and for a float element the
+  // The finest step over the width of the range, and for a float element the
   // squared step over the squared value, averaged over a binade.
   const Format &format = word.format;
-  double step = (format.isAffine() ? sides : 2) /
-                (format.element.isInteger()
-                     ? format.getSpan()
-                     : static_cast<double>((1U << format.element.bits) - 1));
+  double step =
+      1 / (format.element.isInteger()
+               ? format.getSpan()
+               : static_cast<double>((1U << format.element.bits) - 1));
   double relativeSquare = 0;
   if (format.element.isFloat()) {
     constexpr double kBinadeAverage = 0.54;
     FloatLayout layout = getFloatLayout(format.element);
-    step = layout.getMinPositive() / layout.maxFinite;
+    step = layout.getMinPositive() / layout.maxFinite / 2;
     relativeSquare =
         std::ldexp(kBinadeAverage, -2 * static_cast<int>(layout.mantissaBits));
   }
@@ -134,18 +134,33 @@ InputDistribution::getNoise(const SchemeWord &word,
   for (size_t begin = 0; begin < scaled.size(); begin += length) {
     ArrayRef<Column> run =
         ArrayRef(scaled).drop_front(begin).take_front(length);
+    // A dynamic range that ends at an outlier has an ordinary value at its
+    // other end, and a float element holds the outlier itself exactly.
+    const Column *outlier = max_element(
+        run, [](auto &a, auto &b) { return a.meanSquare < b.meanSquare; });
     double squaredMax = 0;
     if (word.grain != SchemeWord::Grain::Tensor)
       squaredMax = getExpectedSquaredMax(run);
     else
       for (const Column &column : run)
         squaredMax = std::max(squaredMax, column.peak * column.peak);
-    // A value that rounds to zero is its own error.
-    for (const Column &column : run)
-      noise.push_back(static_cast<float>(std::min(
-          column.meanSquare, std::max(step * step * squaredMax,
-                                      relativeSquare * column.meanSquare) /
-                                 12)));
+    double restShare = 1;
+    if (word.grain != SchemeWord::Grain::Tensor && squaredMax > 0 &&
+        (format.isAffine() || format.element.isFloat())) {
+      std::vector<Column> rest(run.begin(), outlier);
+      rest.insert(rest.end(), outlier + 1, run.end());
+      restShare = std::min(getExpectedSquaredMax(rest) / squaredMax, 1.0);
+    }
+    double span =
+        format.isAffine() ? 1 + (sides - 1) * std::sqrt(restShare) : 2;
+    double squaredStep = step * step * span * span * squaredMax;
+    for (const Column &column : run) {
+      double relative = relativeSquare * column.meanSquare *
+                        (&column == outlier ? restShare : 1);
+      // A value that rounds to zero is its own error.
+      noise.push_back(static_cast<float>(
+          std::min(column.meanSquare, std::max(squaredStep, relative) / 12)));
+    }
   }
   return noise;
 }
