@@ -21,7 +21,7 @@ static constexpr StringRef kWeightRoundings[] = {"rtn", "scale_search", "gptq"};
 static constexpr StringRef kBiasCorrection = "bias_correction";
 
 MomentKind Algorithm::getNeededMoments() const {
-  if (rounding == WeightRounding::GPTQ || rescaling == Rescaling::AWQ)
+  if (rounding == WeightRounding::GPTQ)
     return MomentKind::Full;
   return *this == Algorithm() ? MomentKind::None : MomentKind::Diagonal;
 }

@@ -19,7 +19,7 @@ static constexpr double kOwnDamping = 0.005;
 /// The share of the typical diagonal entry that is added to each column: a
 /// base, and so much for each column per input row, as sampling noise grows.
 static constexpr double kBaseDamping = 0.01;
-static constexpr double kSamplingDamping = 0.3;
+static constexpr double kSamplingDamping = 0.7;
 static constexpr double kLookupDamping = 0.1;
 /// Keeps products of two entries in the range of f32.
 static constexpr double kLeastImportance = 1e-12;
@@ -113,6 +113,16 @@ const Hessian::Factors *Hessian::getFactors() const {
     factors.reset();
   });
   return factors.get();
+}
+
+std::vector<float> Hessian::getResidualCosts() const {
+  const Factors *known = getFactors();
+  if (!known)
+    return {};
+  std::vector<float> costs(importance.size());
+  for (auto [column, pivot] : llvm::zip_equal(known->order, known->pivots))
+    costs[column] = static_cast<float>(pivot / normalization);
+  return costs;
 }
 
 std::vector<double> Hessian::getMeanShifts(ConstView errors) const {

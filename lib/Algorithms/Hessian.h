@@ -40,6 +40,10 @@ public:
   /// Factorizes on the first call. Null if there are no correlations to use.
   const Factors *getFactors() const;
 
+  /// What a squared rounding error in each column costs once GPTQ has made up
+  /// for it. Empty if there are no factors.
+  std::vector<float> getResidualCosts() const;
+
   /// d E[x] for each row d of `errors`.
   std::vector<double> getMeanShifts(ConstView errors) const;
   /// d H d', without damping, for each row d of `errors`, which it overwrites.

@@ -8,15 +8,19 @@
 // differently. AWQ (Lin et al., 2023) takes s = E|x|^a, and SmoothQuant (Xiao
 // et al., 2022) takes s = max|x|^a / max|w|^(1 - a). Both are cases of
 //
-//   s = size(x)^a * rms(x)^b / size(w)^c
+//   s = size(x)^a * sqrt(cost)^b / size(w)^c
 //
-// whose exponents are searched here, starting from the published forms.
+// whose exponents are searched here, starting from the published forms. The
+// cost is that of a squared rounding error in the column: E[x^2], or with GPTQ
+// the part of it that the other columns cannot make up for.
 
 #include "qopt/Algorithms/Scaling.h"
 
+#include "Algorithms/Hessian.h"
 #include "Algorithms/ScalingNoise.h"
 #include "qopt/Algorithms/WeightSolver.h"
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 #include <algorithm>
 #include <array>
@@ -32,22 +36,26 @@ class ScaledErrorModel {
 public:
   explicit ScaledErrorModel(const ScaledLayer &layer);
 
-  /// The squared error of the outputs, over their variance.
-  double getError(ArrayRef<float> channelScales) const;
+  /// The squared error of the outputs, over their variance. The first is quick
+  /// enough to search with, and the second runs the layer's own rounding.
+  double predictError(ArrayRef<float> channelScales) const;
+  double solveForError(ArrayRef<float> channelScales) const;
 
   /// By column: the smallest and the largest weight, and the mean square.
   std::vector<float> minima, maxima;
   std::vector<double> weightSquares;
+  /// By column, what a squared rounding error adds to that of an output.
+  std::vector<float> costs;
 
 private:
   std::vector<double> getRoundingErrors(ArrayRef<float> scales) const;
+  double getInputError(ArrayRef<float> scales) const;
 
   const ScaledLayer &layer;
   /// An even spread of `sampledRows` rows. If the matrix has one range, the
   /// extremes of the columns follow, so that the sample has the same.
   std::vector<float> sample;
   int64_t sampledRows;
-  std::vector<float> inputSquares;
   std::optional<InputDistribution> distribution;
   double outputVariance = 0;
 };
@@ -132,8 +140,7 @@ ScaledErrorModel::ScaledErrorModel(const ScaledLayer &layer) : layer(layer) {
   }
 
   // A lookup sees each column's error alone, as if the input were white.
-  inputSquares.assign(columns, 1);
-  std::vector<float> means(columns);
+  std::vector<float> inputSquares(columns, 1), means(columns);
   if (layer.moments) {
     inputSquares = layer.moments->getMeanSquares();
     means = layer.moments->getMeans();
@@ -146,6 +153,12 @@ ScaledErrorModel::ScaledErrorModel(const ScaledLayer &layer) : layer(layer) {
     outputVariance +=
         weight *
         std::max(square - static_cast<double>(mean) * mean, square * 1e-4);
+
+  if (layer.moments && layer.rounding == WeightRounding::GPTQ)
+    costs = algorithms::Hessian(layer.moments, 0, columns, {layer.arithmetic})
+                .getResidualCosts();
+  if (costs.empty())
+    costs = std::move(inputSquares);
 }
 
 /// The mean squared error of each scaled column, rounded to nearest.
@@ -173,21 +186,47 @@ ScaledErrorModel::getRoundingErrors(ArrayRef<float> scales) const {
   return errors;
 }
 
-double ScaledErrorModel::getError(ArrayRef<float> channelScales) const {
-  if (outputVariance == 0)
-    return 0;
-  std::vector<float> scales = getColumnScales(layer, channelScales);
-  // Rounding errors are uncorrelated, so only the diagonal of E[x x'] counts.
+double ScaledErrorModel::getInputError(ArrayRef<float> scales) const {
   double error = 0;
-  for (auto [rounding, square, scale] :
-       zip_equal(getRoundingErrors(scales), inputSquares, scales))
-    error += rounding * square / (scale * scale);
   if (distribution)
     for (auto [noise, square, scale] :
          zip_equal(distribution->getNoise(*layer.activations, scales),
                    weightSquares, scales))
       error += noise * square * scale * scale;
+  return error;
+}
+
+double ScaledErrorModel::predictError(ArrayRef<float> channelScales) const {
+  if (outputVariance == 0)
+    return 0;
+  std::vector<float> scales = getColumnScales(layer, channelScales);
+  // Rounding errors are uncorrelated, so their costs add.
+  double error = getInputError(scales);
+  for (auto [rounding, cost, scale] :
+       zip_equal(getRoundingErrors(scales), costs, scales))
+    error += rounding * cost / (scale * scale);
   return error / outputVariance;
+}
+
+double ScaledErrorModel::solveForError(ArrayRef<float> channelScales) const {
+  if (outputVariance == 0 || !layer.moments ||
+      layer.rounding == WeightRounding::Nearest)
+    return predictError(channelScales);
+  std::vector<float> scales = getColumnScales(layer, channelScales);
+  Moments divided = *layer.moments;
+  divided.scaleColumns(
+      map_to_vector(scales, [](float scale) { return 1 / scale; }));
+  SolveRequest request;
+  request.wantsCodes = false;
+  request.wantsError = true;
+  request.maxRows = sampledRows;
+  request.columnScales = scales;
+  double error =
+      WeightSolver(&divided, {layer.arithmetic})
+          .solve(layer.matrix, layer.weights, layer.rounding, request)
+          .error /
+      static_cast<double>(layer.matrix.getNumRows());
+  return (error + getInputError(scales)) / outputVariance;
 }
 
 /// Replaces `sizes` by log2 of their ratios to the median. A channel that
@@ -238,11 +277,11 @@ ExponentSearch::ExponentSearch(ArrayRef<ScaledLayer> layers,
     }
     if (!layer.moments)
       continue;
-    for (auto [column, peak, mean, square] :
+    for (auto [column, peak, mean, cost] :
          enumerate(layer.moments->getAbsMaxima(), layer.moments->getAbsMeans(),
-                   layer.moments->getMeanSquares())) {
+                   model.costs)) {
       raise(0, column, usesPeaks ? peak : mean);
-      raise(1, column, std::sqrt(square));
+      raise(1, column, std::sqrt(cost));
     }
   }
   for (std::vector<double> &sizes : logs)
@@ -272,7 +311,7 @@ bool ExponentSearch::consider(Exponents exponents) {
   std::vector<float> scales = getScales(exponents);
   double &error = errors[exponents];
   for (const ScaledErrorModel &model : models)
-    error += model.getError(scales);
+    error += model.predictError(scales);
   if (!(error < errors[best]))
     return false;
   best = exponents;
@@ -281,7 +320,7 @@ bool ExponentSearch::consider(Exponents exponents) {
 
 std::vector<float> ExponentSearch::run() {
   // A smaller gain is within the error of the prediction.
-  constexpr double kLeastGain = 0.02;
+  constexpr double kLeastGain = 0.03;
   constexpr Exponents kNone = {};
   constexpr std::array<Exponents, 5> kMoves = {
       {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}, {1, -1, 0}, {1, 0, 1}}};
@@ -297,7 +336,18 @@ std::vector<float> ExponentSearch::run() {
                              best[2] + by * move[2]});
     }
   }
-  if (errors[best] < (1 - kLeastGain) * errors[kNone])
+  if (!(errors[best] < (1 - kLeastGain) * errors[kNone]))
+    return {};
+
+  // A search for the weight's own scales protects large columns too, and then
+  // rescaling may only widen the blocks.
+  auto solveAll = [&](Exponents exponents) {
+    double error = 0;
+    for (const ScaledErrorModel &model : models)
+      error += model.solveForError(getScales(exponents));
+    return error;
+  };
+  if (solveAll(best) < (1 - kLeastGain) * solveAll(kNone))
     return getScales(best);
   return {};
 }

@@ -251,8 +251,8 @@ LogicalResult ModelQuantizer::rescale() {
   auto getMoments = [&](size_t at) -> FailureOr<std::optional<Moments>> {
     if (!moments || !allLayers[at].contraction)
       return std::optional<Moments>();
-    FailureOr<Moments> sums =
-        moments->get(allLayers[at].name, MomentKind::Diagonal);
+    FailureOr<Moments> sums = moments->get(
+        allLayers[at].name, configs[at]->algorithm.getNeededMoments());
     if (failed(sums))
       return failure();
     return sums->getCount() == 0 ? std::nullopt
@@ -262,8 +262,10 @@ LogicalResult ModelQuantizer::rescale() {
       rescaleLayers(module, allLayers, configs, getMoments, options);
   if (failed(factors))
     return failure();
-  for (Job &job : jobs)
+  for (Job &job : jobs) {
     job.factors = std::move((*factors)[job.layer - allLayers.data()]);
+    job.config.foldBatchNorm &= !job.factors.keepsNormApart;
+  }
   return success();
 }
 

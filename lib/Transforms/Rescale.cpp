@@ -9,6 +9,7 @@
 #include "Dialect/Folding.h"
 #include "Transforms/BatchNorm.h"
 #include "Transforms/ChannelFold.h"
+#include "Transforms/MomentProbes.h"
 #include "Transforms/RescaleGroups.h"
 #include "Transforms/RewriteUtils.h"
 #include "qopt/Algorithms/Scaling.h"
@@ -32,7 +33,7 @@ public:
   Rescaler(ModuleOp module, MutableArrayRef<Layer> layers,
            ArrayRef<const LayerConfig *> configs);
 
-  LogicalResult chooseScales(MomentSource getMoments);
+  LogicalResult chooseScales(MomentSource getMoments, Arithmetic arithmetic);
   LogicalResult measureDividedInputs(const ModelRunnerOptions &options);
   std::vector<WeightFactors> apply();
 
@@ -98,7 +99,8 @@ static ScaledLayer getScaledLayer(const Layer &layer, const LayerConfig &config,
   return scaled;
 }
 
-LogicalResult Rescaler::chooseScales(MomentSource getMoments) {
+LogicalResult Rescaler::chooseScales(MomentSource getMoments,
+                                     Arithmetic arithmetic) {
   for (RescaleGroup &group : findRescaleGroups(layers, configs)) {
     std::deque<Moments> moments;
     std::vector<ScaledLayer> scaled;
@@ -115,6 +117,7 @@ LogicalResult Rescaler::chooseScales(MomentSource getMoments) {
       }
       scaled.push_back(getScaledLayer(layers[member.index],
                                       *configs[member.index], member, own));
+      scaled.back().arithmetic = arithmetic;
     }
     // The data never reaches some member.
     if (scaled.size() != group.members.size())
@@ -395,7 +398,8 @@ qopt::rescaleLayers(ModuleOp module, MutableArrayRef<Layer> layers,
       }))
     return std::vector<WeightFactors>(layers.size());
   Rescaler rescaler(module, layers, configs);
-  if (failed(rescaler.chooseScales(getMoments)) ||
+  if (failed(rescaler.chooseScales(getMoments,
+                                   chooseArithmetic(options.evaluator))) ||
       failed(rescaler.measureDividedInputs(options)))
     return failure();
   return rescaler.apply();

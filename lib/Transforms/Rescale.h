@@ -25,7 +25,7 @@ struct WeightFactors {
 };
 
 /// The moments of a layer's input in the model as it was, by position, or none
-/// if it has none. The diagonal is enough.
+/// if it has none. They are of the kind that its algorithm needs.
 using MomentSource = function_ref<FailureOr<std::optional<Moments>>(size_t)>;
 
 /// Divides the inputs of layers by the scales that their algorithms choose, and

@@ -32,8 +32,8 @@ struct ScaledLayer {
   SchemeWord weights;
   /// Absent if the input stays float.
   std::optional<SchemeWord> activations;
-  /// Of one group; the diagonal is all that is read. Null for a lookup, whose
-  /// result is divided instead.
+  /// Of one group, and `Full` for GPTQ; otherwise only the diagonal is read.
+  /// Null for a lookup, whose result is divided instead.
   const Moments *moments = nullptr;
   /// The scale that each column takes, where several share one, as in a
   /// convolution. If empty, each column has its own.
@@ -41,12 +41,13 @@ struct ScaledLayer {
   /// The type in which the layer computes. Below f32, scales are powers of two.
   FloatFormat format = FloatFormat::F32;
   WeightRounding rounding = WeightRounding::Nearest;
+  Arithmetic arithmetic = Arithmetic::Native;
 };
 
 /// Chooses one scale for each channel of `layers`, which share an input or a
 /// weight and so have the same number of channels. It minimizes the sum of
-/// their predicted relative output errors. The result is empty if no scales are
-/// clearly better than none.
+/// their predicted relative output errors. The result is empty unless the
+/// scales are clearly better than none under each layer's own rounding.
 std::vector<float> chooseChannelScales(llvm::ArrayRef<ScaledLayer> layers,
                                        Rescaling rescaling);
 
