@@ -48,6 +48,16 @@ def make_context() -> ir.Context:
     return context
 
 
+def _to_linalg() -> str:
+    """Returns the passes of torch-mlir's lowering, but for the one that fuses quantized ops.
+
+    That one rounds each bias again and keeps only the product of a layer's two scales.
+    """
+    passes = str(PassManager.parse(f"builtin.module({_TO_LINALG})"))
+    passes = passes.removeprefix("builtin.module(").removesuffix(")")
+    return passes.replace("func.func(torch-fuse-quantized-ops),", "")
+
+
 def _all_ops(module: ir.Module) -> list[ir.Operation]:
     ops: list[ir.Operation] = []
 
@@ -94,7 +104,7 @@ def lower(module: ir.Module, to_backend: str, inputs: Sequence[str]) -> Model:
     with module.context:
         _run(module, to_backend)
         _flatten_before_views(module)
-        _run(module, f"{_TO_LINALG},{_CLEAN_UP}")
+        _run(module, f"{_to_linalg()},{_CLEAN_UP}")
         _check_dialects(module)
         main = ir.SymbolTable(module.operation)["main"]
         for key in [key for key in main.attributes if key.startswith("torch.")]:

@@ -62,18 +62,27 @@ def _extracted_tensors(generic: ir.OpView) -> list[ir.Value]:
     return [op.operands[0] for op in _body(generic) if op.operation.name == "tensor.extract"]
 
 
+def _holds_codes(value: ir.Value) -> bool:
+    return str(value.type.element_type) in ("i8", "i16")
+
+
 def _is_weight(value: ir.Value) -> bool:
-    """Whether `value` is a float constant, perhaps rearranged, broadcast or converted."""
+    """Whether `value` is a constant, perhaps rearranged, broadcast, converted or dequantized."""
+    if not isinstance(value.type.element_type, ir.FloatType):
+        return False
     while isinstance(value, ir.OpResult):
         op = value.owner
         name = op.operation.name
         if name == "arith.constant":
-            return isinstance(value.type.element_type, ir.FloatType)
+            return isinstance(value.type.element_type, ir.FloatType) or _holds_codes(value)
         if name in _VIEWS:
             value = op.operands[0]
         elif name == "linalg.generic":
             sources = [*list(op.operands)[: -len(op.results)], *_extracted_tensors(op)]
-            if len(sources) != 1:
+            # Codes come with their scales and zero points.
+            if not sources or (
+                len(sources) > 1 and _holds_codes(sources[0]) == _holds_codes(value)
+            ):
                 return False
             value = sources[0]
         else:

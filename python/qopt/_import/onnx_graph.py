@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import onnx
 from google.protobuf.message import DecodeError
+from onnx.reference import ReferenceEvaluator
 from torch_mlir import ir
 from torch_mlir.extras import onnx_importer
 
@@ -33,8 +34,10 @@ def _scope(node: onnx.NodeProto, initializers: set[str]) -> str:
     # Other exporters number their nodes, and keep the names of the weights.
     if not node.name or re.fullmatch(rf"{re.escape(node.op_type)}_\d+|node_\w+", node.name):
         for name in node.input:
-            if name in initializers and name.endswith(".weight"):
-                return str(name.removesuffix(".weight"))
+            # ONNX Runtime's quantizer puts its own ops between a weight and its node.
+            stem = name.removesuffix("_DequantizeLinear_Output")
+            if (name in initializers or stem != name) and stem.endswith(".weight"):
+                return str(stem.removesuffix(".weight"))
     return str(node.name)
 
 
@@ -55,12 +58,31 @@ def _fix_shapes(graph: onnx.GraphProto, shapes: Mapping[str, Sequence[int]]) -> 
         del graph.value_info[:]
 
 
+def _quantize_weights(model: onnx.ModelProto) -> None:
+    """Evaluates each `QuantizeLinear` of initializers, which torch-mlir lowers only per tensor."""
+    graph = model.graph
+    variable = {value.name for value in graph.input}
+    constants = {tensor.name: tensor for tensor in graph.initializer if tensor.name not in variable}
+    opsets = {opset.domain: opset.version for opset in model.opset_import}
+    for node in list(graph.node):
+        inputs = [name for name in node.input if name]
+        if (node.domain, node.op_type) != ("", "QuantizeLinear") or set(inputs) - set(constants):
+            continue
+        feeds = {name: onnx.numpy_helper.to_array(constants[name]) for name in inputs}
+        # The evaluator has the op from opset 19 on, where it means the same.
+        evaluator = ReferenceEvaluator(node, opsets={"": max(opsets[""], 19)})
+        (codes,) = evaluator.run(None, feeds)
+        graph.initializer.append(onnx.numpy_helper.from_array(codes, node.output[0]))
+        graph.node.remove(node)
+
+
 def _prepare(model: onnx.ModelProto, shapes: Mapping[str, Sequence[int]]) -> onnx.ModelProto:
     """Returns `model`, which it may change, in a recent opset and with every type inferred."""
     onnx.checker.check_model(model)
     _fix_shapes(model.graph, shapes)
     if any(opset.domain == "" and opset.version < _OLDEST_OPSET for opset in model.opset_import):
         model = onnx.version_converter.convert_version(model, _OLDEST_OPSET)
+    _quantize_weights(model)
     model.graph.name = "main"
     return onnx.shape_inference.infer_shapes(model, data_prop=True)
 

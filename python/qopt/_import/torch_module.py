@@ -25,7 +25,7 @@ def _locate(node: torch.fx.Node) -> ir.Location:
 
 
 class _Weights(fx_importer.FxImporterHooks):
-    """Makes one resource, named after its parameter, of each distinct float tensor.
+    """Makes one resource, named after its parameter, of each distinct tensor of floats or bytes.
 
     torch-mlir's own path goes through Python lists, and stores a tied weight twice.
     """
@@ -43,7 +43,9 @@ class _Weights(fx_importer.FxImporterHooks):
         return value.data_ptr(), value.dtype, value.shape, value.stride()
 
     def resolve_literal(self, gni: Any, literal: Any, info: Any = None) -> ir.Value | None:
-        if not isinstance(literal, torch.Tensor) or not literal.is_floating_point():
+        if not isinstance(literal, torch.Tensor):
+            return None
+        if not literal.is_floating_point() and literal.dtype not in (torch.int8, torch.uint8):
             return None
         key = self._key(literal)
         if literal.numel() <= 1 or key not in self._names:
@@ -115,13 +117,29 @@ def _freeze(program: ExportedProgram, state: Mapping[str, Any]) -> list[str]:
     return inputs
 
 
+def _is_training(module: torch.nn.Module) -> bool:
+    """An exported module, such as PT2E returns, has no `eval()`: its ops hold the mode."""
+    graph = module.graph.nodes if isinstance(module, torch.fx.GraphModule) else []
+    ops = [node for node in graph if isinstance(node.target, torch._ops.OpOverload)]
+    if not ops:
+        return module.training or any(map(_is_training, module.children()))
+    for node in ops:
+        keys = [argument.name for argument in node.target._schema.arguments]
+        arguments = dict(zip(keys, node.args, strict=False)) | node.kwargs
+        if arguments.get("train") is True or arguments.get("training") is True:
+            return True
+    return False
+
+
 def convert(
     model: torch.nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any], dynamic_shapes: Any
 ) -> Model:
     if isinstance(args, torch.Tensor):
         raise TypeError("args must be a sequence of example inputs, not a tensor")
-    if any(module.training for module in model.modules()):
-        raise ModelImportError("the model must be in evaluation mode: call its eval() first")
+    if _is_training(model):
+        raise ModelImportError(
+            "the model must be in evaluation mode: call its eval() first, and before any export"
+        )
     with torch.no_grad():
         program = torch.export.export(
             model, tuple(args), dict(kwargs), dynamic_shapes=dynamic_shapes
