@@ -6,6 +6,7 @@
 
 #include "qopt/Model/WeightView.h"
 
+#include "Model/Rearrangement.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -27,7 +28,7 @@ static bool isCopy(linalg::LinalgOp op) {
          body->getTerminator()->getOperand(0) == body->getArgument(0);
 }
 
-static bool isRearrangement(Operation *op) {
+bool qopt::isRearrangement(Operation *op) {
   if (auto linalgOp = dyn_cast<linalg::LinalgOp>(op))
     return isCopy(linalgOp);
   return isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::ReshapeOp,

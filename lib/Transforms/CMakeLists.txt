@@ -11,6 +11,11 @@ qopt_add_library(QOptTransforms
   MomentProbes.cpp
   MomentStore.cpp
   Plan.cpp
+  QDQ/Arithmetic.cpp
+  QDQ/IntegerLayer.cpp
+  QDQ/RaiseQDQ.cpp
+  QDQ/Rewrites.cpp
+  QDQ/Views.cpp
   Quantize.cpp
   QuantizeLayer.cpp
   QuantizeModel.cpp

@@ -89,6 +89,27 @@ def QuantizePass : Pass<"qopt-quantize", "::mlir::ModuleOp"> {
   ];
 }
 
+def RaiseQDQPass : Pass<"qopt-raise-qdq", "::mlir::ModuleOp"> {
+  let summary = "Turn a model that was quantized elsewhere into qopt's layers";
+  let description = [{
+    Replaces each `linalg.generic` that spells out a quantize or a dequantize,
+    as torch-mlir does for PT2E and ONNX QDQ models, by `qopt.quantize` or
+    `qopt.dequantize`, and evaluates i32 biases. It then moves the pads and
+    views between a dequantize and a layer out of the way, so that the layer has
+    the form that `--qopt-quantize` gives it. All of this is exact.
+
+    An op such as `linalg.quantized_matmul` whose sums are scaled to floats
+    takes that form too, and its result changes by the roundings of f32.
+
+    One remark counts what was raised. Arithmetic that resembles these ops but
+    could give other bits is left alone, with a remark that says why.
+  }];
+  let dependentDialects = [
+    "::mlir::linalg::LinalgDialect",
+    "::mlir::qopt::QOptDialect"
+  ];
+}
+
 def StripPass : Pass<"qopt-strip", "::mlir::ModuleOp"> {
   let summary = "Remove observers and the annotations of analyses";
   let description = [{

@@ -17,6 +17,10 @@ namespace qopt {
 /// annotations to the caller, and intermediate constants stay in the context.
 void populateFoldPatterns(RewritePatternSet &patterns);
 
+/// Adds the rewrites of `--qopt-raise-qdq`, without its remarks. They create
+/// ops of the qopt and linalg dialects, which must be loaded.
+void populateRaiseQDQPatterns(RewritePatternSet &patterns);
+
 } // namespace qopt
 } // namespace mlir
 

@@ -1,0 +1,187 @@
+"""Raises models that ONNX Runtime and PT2E quantized, and compares them with those frameworks."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+import qdq_models
+import qopt
+from doc_pages import run_page
+from qdq_models import COMMITTED, LAYERS, Case
+from support import ROOT, opt, run, tool
+
+# The words of the weights and of the activations.
+SCHEMES = {
+    "ort_u8_channel": ("i8-symmetric-channel", "u8-affine-tensor"),
+    "ort_i8_tensor": ("i8-symmetric-tensor", "i8-affine-tensor"),
+    "stock_ort_u8_tensor": ("i8-symmetric-tensor", "u8-affine-tensor"),
+    "pt2e_x86": ("i8-symmetric-channel", "u8-affine-tensor"),
+    "stock_pt2e_xnnpack": ("i8-symmetric-tensor", "i8-affine-tensor"),
+}
+
+
+def raise_model(case, folder):
+    path = folder / "raised.mlirbc"
+    remarks = tool("qopt-opt", case.model, "--qopt-raise-qdq", "--emit-bytecode", "-o", path).stderr
+    assert "and left 0; layers fully quantized: 6 of 6" in remarks
+    assert remarks.count("remark:") == 1
+    return path
+
+
+def assert_within_a_step(got, want, step):
+    assert np.ptp(want) > 20 * step
+    np.testing.assert_allclose(got, want, rtol=0, atol=1.001 * step, strict=True)
+    # A last bit seldom tips a value over to the next code, but a wrong zero point always does.
+    assert np.mean(np.abs(got - want) < step / 100) >= 0.8
+
+
+def analyze(model):
+    passes = [f"--qopt-analyze-{name}=shapes=6x3x12x12" for name in ("size", "speed")]
+    report = opt(model, *passes, "--qopt-report=output=- format=json", "-o", "/dev/null")
+    return json.loads(report)["layers"]
+
+
+def kernel_inputs(model):
+    """The element type that each matmul or convolution kernel of the CPU pipeline reads."""
+    pipeline = "--qopt-cpu-pipeline=target=x86-64-v3 stop-after=select"
+    text = opt(model, pipeline, "--mlir-print-op-generic")
+    return re.findall(r'"qopt_kernel\.contract".* : \(tensor<[\d?x]*(\w+)>', text)
+
+
+@pytest.mark.parametrize("name", COMMITTED)
+def test_outputs_match_the_framework(name, tmp_path):
+    case = Case.load(name)
+    (got,) = run(raise_model(case, tmp_path), case.x)
+    assert_within_a_step(got, case.y, case.step)
+
+
+@pytest.mark.parametrize("name", ["ort_u8_channel", "stock_pt2e_xnnpack"])
+def test_simulation_keeps_every_bit(name, tmp_path):
+    case = Case.load(name)
+    # Three times the calibrated range, so that the clamps have work.
+    models = case.model, raise_model(case, tmp_path)
+    before, after = (run(model, 3 * case.x, target="reference")[0] for model in models)
+    np.testing.assert_array_equal(after, before, strict=True)
+
+
+@pytest.mark.parametrize("name", COMMITTED)
+def test_layers_get_integer_kernels(name, tmp_path):
+    """AVX2 multiplies codes as 16-bit words. A depthwise convolution has no such kernel."""
+    case = Case.load(name)
+    assert "i16" not in kernel_inputs(case.model)
+    assert kernel_inputs(raise_model(case, tmp_path)) == ["i16"] * 5
+
+
+@pytest.mark.parametrize("name", COMMITTED)
+def test_analyses_see_quantized_layers(name, tmp_path):
+    model = raise_model(Case.load(name), tmp_path)
+    layers = analyze(model)
+    assert [layer["parameters"] for layer in layers] == [216, 288, 72, 64, 45, 400]
+    assert {(layer["weights"], layer["activations"]) for layer in layers} == {SCHEMES[name]}
+    assert not any(layer["assumed"] for layer in layers)
+    if not name.startswith("stock"):
+        assert [layer["name"] for layer in layers] == LAYERS
+
+
+def test_raising_twice_changes_nothing(tmp_path):
+    model = raise_model(Case.load("stock_ort_u8_tensor"), tmp_path)
+    assert opt(model, "--qopt-raise-qdq") == opt(model)
+
+
+def test_page(tmp_path):
+    case = Case.load("ort_u8_channel")
+    (tmp_path / "qdq.mlirbc").write_bytes(case.model.read_bytes())
+    np.save(tmp_path / "x.npy", case.x)
+    run_page("qdq.md", tmp_path)
+    assert_within_a_step(np.load(tmp_path / "y.npy"), case.y, case.step)
+
+
+@pytest.mark.slow
+def test_imports_of_the_page(tmp_path, monkeypatch):
+    pytest.importorskip("torchao")
+    pytest.importorskip("torch_mlir")
+    import onnx
+    import torch
+
+    monkeypatch.chdir(tmp_path)
+    onnx.save(qdq_models.onnx_network(), "model.onnx")
+    x = qdq_models.images(4, seed=0)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "qdq.md").read_text(), re.DOTALL)
+    assert len(blocks) == 2
+    for block, example in zip(blocks, (x, torch.from_numpy(x)), strict=True):
+        exec(block, {"network": qdq_models.torch_network(), "batches": [example]})
+        raise_model(Case(tmp_path / "qdq.mlirbc", x, x, 0), tmp_path)
+        (tmp_path / "qdq.mlirbc").unlink()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stock", [False, True])
+@pytest.mark.parametrize(
+    "options",
+    [
+        *(
+            {"activations": activations, "per_channel": per_channel}
+            for activations in ("QUInt8", "QInt8")
+            for per_channel in (False, True)
+        ),
+        {"activations": "QUInt8", "per_channel": False, "weights": "QUInt8"},
+        {"activations": "QUInt8", "per_channel": True, "weights": "QUInt8"},
+        {"activations": "QInt8", "per_channel": False, "ActivationSymmetric": True},
+        {"activations": "QInt8", "per_channel": False, "AddQDQPairToWeight": True},
+    ],
+    ids=lambda options: "-".join(map(str, options.values())),
+)
+def test_onnx_runtime(options, stock, tmp_path):
+    pytest.importorskip("torch_mlir")
+    case = qdq_models.ort(tmp_path / "model.mlirbc", stock=stock, **options)
+    model = raise_model(case, tmp_path)
+    assert kernel_inputs(model) == ["i16"] * 5
+    (got,) = run(model, case.x)
+    assert_within_a_step(got, case.y, case.step)
+    fused = qdq_models.run_onnx(tmp_path / "model.onnx", case.x, fused=True)
+    assert_within_a_step(got, fused, case.step)
+
+
+@pytest.mark.slow
+def test_onnx_weights_that_are_quantized_in_the_graph(tmp_path):
+    pytest.importorskip("torch_mlir")
+    case = qdq_models.ort(tmp_path / "model.mlirbc", "QInt8", True, AddQDQPairToWeight=True)
+    assert qopt.load(case.model).run_pipeline("qopt-raise-qdq").layers == tuple(LAYERS)
+    assert_within_a_step(run(raise_model(case, tmp_path), case.x)[0], case.y, case.step)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stock", [False, True])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"quantizer": "x86"},
+        {"quantizer": "x86", "reduce_range": True},
+        {"quantizer": "xnnpack"},
+        {"quantizer": "xnnpack", "is_per_channel": True},
+        {"quantizer": "xnnpack", "is_per_channel": True, "fold": False},
+    ],
+    ids=lambda options: "-".join([options["quantizer"], *list(options)[1:]]),
+)
+def test_pt2e(options, stock, tmp_path):
+    pytest.importorskip("torchao")
+    pytest.importorskip("torch_mlir")
+    case = qdq_models.pt2e(tmp_path / "model.mlirbc", stock=stock, **options)
+    model = raise_model(case, tmp_path)
+    assert kernel_inputs(model) == ["i16"] * 5
+    assert_within_a_step(run(model, case.x)[0], case.y, case.step)
+    if not stock:
+        assert [layer["name"] for layer in analyze(model)] == LAYERS
+
+
+@pytest.mark.slow
+def test_module_exported_while_training_is_refused():
+    pytest.importorskip("torch_mlir")
+    torch = pytest.importorskip("torch")
+    network, x = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Dropout()), torch.ones(2, 4)
+    with pytest.raises(qopt.ModelImportError, match="evaluation mode"):
+        qopt.from_torch(torch.export.export(network, (x,)).module(), [x])
+    exported = torch.export.export(network.eval(), (x,)).module()
+    assert qopt.from_torch(exported, [x]).layers == ("0",)
