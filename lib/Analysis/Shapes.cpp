@@ -7,6 +7,7 @@
 #include "qopt/Analysis/Shapes.h"
 
 #include "Analysis/ArgumentShapes.h"
+#include "Model/LayerForms.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -188,6 +189,15 @@ static std::optional<Shape> inferQOptResult(Operation *op,
   return shape;
 }
 
+static std::optional<Shape> inferForeignLayer(Operation *op,
+                                              const KnownShapes &known) {
+  std::optional<LayerForm> form = getLayerForm(op);
+  if (!form || llvm::errorToBool(verifyForm(op, *form)))
+    return std::nullopt;
+  return Shape(inferResultShape(*form, *known.lookupPartial(form->input->get()),
+                                *known.lookupPartial(form->weight->get())));
+}
+
 static void inferResults(Operation *op, KnownShapes &known) {
   evaluateScalar(op, known);
   if (llvm::all_of(op->getResults(),
@@ -209,6 +219,8 @@ static void inferResults(Operation *op, KnownShapes &known) {
       refine(each, inferQOptResult(op, known), known);
   } else if (isa<ReifyRankedShapedTypeOpInterface>(op)) {
     inferByReifying(op, known);
+  } else {
+    refine(result, inferForeignLayer(op, known), known);
   }
 }
 
@@ -244,6 +256,20 @@ static void inferBranchResults(Operation *op, KnownShapes &known) {
     if (llvm::all_equal(shapes))
       refine(result, shapes.front(), known);
   }
+}
+
+/// Whether the regions of `op` are part of the model, as those of a foreign
+/// scope or loop are, and not the formula for one element.
+static bool holdsTensorOps(Operation *op) {
+  if (isa<linalg::LinalgOp, tensor::GenerateOp, tensor::PadOp>(op) ||
+      getLayerForm(op))
+    return false;
+  return llvm::any_of(op->getRegions(), [](Region &region) {
+    return llvm::any_of(region.getOps(), [](Operation &inner) {
+      return inner.getNumOperands() > 0 &&
+             llvm::any_of(inner.getResultTypes(), llvm::IsaPred<TensorType>);
+    });
+  });
 }
 
 namespace {
@@ -315,7 +341,7 @@ private:
     }
     if (auto loop = dyn_cast<scf::ForOp>(op))
       return walkLoop(loop, known, repetition);
-    if (isa<RegionBranchOpInterface>(op)) {
+    if (isa<RegionBranchOpInterface>(op) || holdsTensorOps(op)) {
       repetition.guessedAt = op;
       for (Region &region : op->getRegions())
         if (failed(walkRegion(region, known, repetition)))

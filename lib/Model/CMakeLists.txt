@@ -3,7 +3,9 @@ qopt_add_library(QOptModel
   Contraction.cpp
   Evaluator.cpp
   Fingerprint.cpp
+  LayerForms.cpp
   LayerMatcher.cpp
+  LayerOpInterface.cpp
   Layers.cpp
   ModelRunner.cpp
   PrivateContext.cpp

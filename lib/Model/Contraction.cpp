@@ -6,6 +6,7 @@
 
 #include "qopt/Model/Contraction.h"
 
+#include "Model/LayerForms.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/Utils/Utils.h"
 
@@ -46,34 +47,23 @@ static bool isWindowExpr(AffineExpr expr) {
          factor.getValue() > 0 && isa<AffineDimExpr>(binary.getLHS());
 }
 
-std::optional<Contraction> Contraction::match(Operation *candidate,
-                                              unsigned weightIndex) {
-  auto op = dyn_cast<linalg::LinalgOp>(candidate);
-  if (!op || !op.hasPureTensorSemantics() || op.getNumDpsInputs() != 2 ||
-      op.getNumDpsInits() != 1 || op.getNumReductionLoops() == 0 ||
-      !llvm::all_of(op->getOperandTypes(), llvm::IsaPred<RankedTensorType>) ||
-      !isMultiplyAdd(*op.getBlock()))
-    return std::nullopt;
-
-  Contraction result;
-  result.op = op;
-  result.weight = op.getDpsInputOperand(weightIndex);
-  result.input = op.getDpsInputOperand(1 - weightIndex);
+/// Completes `result`, whose operands are set. The loops that do not index the
+/// output are the reductions.
+static std::optional<Contraction> assignLoops(Contraction result,
+                                              AffineMap outputMap) {
   AffineMap inputMap = result.getInputMap();
-  AffineMap weightMap = result.getWeightMap();
-  AffineMap outputMap = op.getIndexingMapsArray().back();
-  if (!weightMap.isProjectedPermutation(/*allowZeroInResults=*/true) ||
-      !outputMap.isProjectedPermutation() ||
+  if (!result.getWeightMap().isProjectedPermutation(
+          /*allowZeroInResults=*/true) ||
+      !outputMap.isProjectedPermutation() || outputMap.isPermutation() ||
       !llvm::all_of(inputMap.getResults(), isWindowExpr))
     return std::nullopt;
   result.view = WeightView::trace(result.weight->get());
 
-  for (auto [loop, iterator] : llvm::enumerate(op.getIteratorTypesArray())) {
+  for (unsigned loop : llvm::seq(outputMap.getNumDims())) {
     SmallVector<unsigned> dim = result.getWeightDims(loop);
     bool inInput = inputMap.isFunctionOfDim(loop);
-    bool reduction = linalg::isReductionIterator(iterator);
-    if (reduction == outputMap.isFunctionOfDim(loop) ||
-        (reduction && (!inInput || dim.empty())))
+    bool reduction = !outputMap.isFunctionOfDim(loop);
+    if (reduction && (!inInput || dim.empty()))
       return std::nullopt;
     if (reduction)
       result.reductions.push_back(loop);
@@ -85,12 +75,42 @@ std::optional<Contraction> Contraction::match(Operation *candidate,
   return result;
 }
 
+std::optional<Contraction> Contraction::match(Operation *candidate,
+                                              unsigned weightIndex) {
+  auto op = dyn_cast<linalg::LinalgOp>(candidate);
+  if (!op || !op.hasPureTensorSemantics() || op.getNumDpsInputs() != 2 ||
+      op.getNumDpsInits() != 1 || op.getNumReductionLoops() == 0 ||
+      !llvm::all_of(op->getOperandTypes(), llvm::IsaPred<RankedTensorType>) ||
+      !isMultiplyAdd(*op.getBlock()))
+    return std::nullopt;
+  AffineMap outputMap = op.getIndexingMapsArray().back();
+  for (auto [loop, iterator] : llvm::enumerate(op.getIteratorTypesArray()))
+    if (linalg::isReductionIterator(iterator) ==
+        outputMap.isFunctionOfDim(loop))
+      return std::nullopt;
+
+  Contraction result;
+  result.op = op;
+  result.weight = op.getDpsInputOperand(weightIndex);
+  result.input = op.getDpsInputOperand(1 - weightIndex);
+  return assignLoops(std::move(result), outputMap);
+}
+
+std::optional<Contraction> qopt::matchForm(const LayerForm &form) {
+  Contraction result;
+  result.weight = form.weight;
+  result.input = form.input;
+  return assignLoops(std::move(result), form.resultMap);
+}
+
 AffineMap Contraction::getInputMap() const {
-  return linalg::LinalgOp(op).getMatchingIndexingMap(input);
+  return op ? linalg::LinalgOp(op).getMatchingIndexingMap(input)
+            : getLayerForm(input->getOwner())->inputMap;
 }
 
 AffineMap Contraction::getWeightMap() const {
-  return linalg::LinalgOp(op).getMatchingIndexingMap(weight);
+  return op ? linalg::LinalgOp(op).getMatchingIndexingMap(weight)
+            : getLayerForm(weight->getOwner())->weightMap;
 }
 
 bool Contraction::isConvolution() const {

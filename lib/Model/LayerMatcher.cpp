@@ -7,6 +7,7 @@
 #include "Model/LayerMatcher.h"
 
 #include "Dialect/Folding.h"
+#include "Model/LayerForms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/CallInterfaces.h"
@@ -208,6 +209,9 @@ static llvm::Error describeWeight(Layer &layer, ArrayRef<unsigned> rowDims,
   Value source = layer.view.source;
   if (llvm::Error error = checkElement("weight", source))
     return error;
+  for (Value value : {source, layer.weight->get()})
+    if (cast<RankedTensorType>(value.getType()).getEncoding())
+      return makeError("its weight has an encoding, which codes would lose");
   auto type = cast<ShapedType>(source.getType());
   layer.elementType = cast<FloatType>(type.getElementType());
   layer.constant = getStoredConstant(source);
@@ -290,20 +294,26 @@ static llvm::Error describeContraction(Layer &layer,
   return checkElement("input", layer.input->get());
 }
 
+/// Adds `contraction` as a layer, or as a skipped one, if its weight is stored.
+static bool addContraction(const Contraction &contraction, ModelLayers &found) {
+  if (!contraction.view || !getStoredConstant(contraction.view->source))
+    return false;
+  Layer layer;
+  layer.op = contraction.weight->getOwner();
+  llvm::Error error = describeContraction(layer, contraction);
+  add(std::move(layer), std::move(error), found);
+  return true;
+}
+
 static void matchContraction(linalg::LinalgOp op, ModelLayers &found) {
   SmallVector<Contraction, 2> candidates;
   for (unsigned weightIndex : {1, 0})
     if (std::optional<Contraction> match = Contraction::match(op, weightIndex))
       candidates.push_back(std::move(*match));
 
-  for (const Contraction &contraction : candidates) {
-    if (!contraction.view || !getStoredConstant(contraction.view->source))
-      continue;
-    Layer layer;
-    layer.op = op;
-    llvm::Error error = describeContraction(layer, contraction);
-    return add(std::move(layer), std::move(error), found);
-  }
+  for (const Contraction &contraction : candidates)
+    if (addContraction(contraction, found))
+      return;
   for (const Contraction &contraction : candidates)
     if (explainWeight(op, getKind(contraction), contraction.weight->get(),
                       found))
@@ -375,7 +385,25 @@ static bool dependsOnData(Value index, Block *body) {
   return false;
 }
 
+static void matchForeignLayer(Operation *op, const LayerForm &form,
+                              ModelLayers &found) {
+  if (llvm::Error error = verifyForm(op, form)) {
+    found.skipped.push_back(
+        {op, form.isLookup ? LayerKind::Embedding : LayerKind::Matmul,
+         toString(std::move(error)), nullptr});
+    return;
+  }
+  if (form.isLookup)
+    return matchLookup(
+        op, *form.weight, [](unsigned dim) { return dim == 0; }, found);
+  Contraction contraction = *matchForm(form);
+  if (!addContraction(contraction, found))
+    explainWeight(op, getKind(contraction), form.weight->get(), found);
+}
+
 void qopt::matchLayers(Operation *op, ModelLayers &found) {
+  if (std::optional<LayerForm> form = getLayerForm(op))
+    return matchForeignLayer(op, *form, found);
   if (auto gather = dyn_cast<tensor::GatherOp>(op))
     matchLookup(
         op, gather.getSourceMutable(),

@@ -7,9 +7,11 @@
 #include "Model/PrivateContext.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Parser/Parser.h"
+#include "qopt/Model/LayerOpInterface.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -25,6 +27,8 @@ PrivateContext::PrivateContext(Location origin)
   // What is built here can count on the dialects of the pass that builds it.
   for (Dialect *dialect : origin.getContext()->getLoadedDialects())
     context.getOrLoadDialect(dialect->getNamespace());
+  // Quantizing a layer needs linalg, which a model of other dialects lacks.
+  context.loadDialect<linalg::LinalgDialect>();
 }
 
 Location PrivateContext::translate(Location location) const {
@@ -43,6 +47,20 @@ void PrivateContext::forward(Diagnostic &diagnostic) const {
     copy.attachNote(translate(note.getLocation())) << note.str();
 }
 
+/// A copy in `context` must have the layers of `module`.
+static LogicalResult checkLayerOps(ModuleOp module, MLIRContext &context) {
+  WalkResult result = module.walk([&](LayerOpInterface op) -> WalkResult {
+    if (OperationName(op->getName().getStringRef(), &context)
+            .hasInterface<LayerOpInterface>())
+      return success();
+    return emitError(op.getLoc())
+           << "cannot copy the model: attach LayerOpInterface to '"
+           << op->getName()
+           << "' in an extension of the DialectRegistry, not on the context";
+  });
+  return failure(result.wasInterrupted());
+}
+
 OwningOpRef<ModuleOp> qopt::copyInto(MLIRContext &context, ModuleOp module) {
   std::string bytecode;
   llvm::raw_string_ostream os(bytecode);
@@ -52,7 +70,7 @@ OwningOpRef<ModuleOp> qopt::copyInto(MLIRContext &context, ModuleOp module) {
     return nullptr;
   OwningOpRef<ModuleOp> copy = parseSourceString<ModuleOp>(
       bytecode, ParserConfig(&context, /*verifyAfterParse=*/false));
-  if (!copy)
+  if (!copy || failed(checkLayerOps(module, context)))
     return nullptr;
 
   auto getBlobs = [](MLIRContext *owner) -> DialectResourceBlobManager & {
@@ -61,9 +79,10 @@ OwningOpRef<ModuleOp> qopt::copyInto(MLIRContext &context, ModuleOp module) {
   };
   getBlobs(module.getContext()).getBlobMap([&](const auto &entries) {
     for (const auto &entry : entries) {
-      const AsmResourceBlob *blob = entry.second.getBlob();
+      // Other threads may be changing the blobs of other modules.
       auto *borrower = getBlobs(&context).lookup(entry.first());
-      if (blob && borrower)
+      const AsmResourceBlob *blob = borrower ? entry.second.getBlob() : nullptr;
+      if (blob)
         borrower->setBlob(UnmanagedAsmResourceBlob::allocateWithAlign(
             blob->getData(), blob->getDataAlignment()));
     }

@@ -7,6 +7,7 @@
 #include "Transforms/BatchNorm.h"
 
 #include "Dialect/Folding.h"
+#include "Model/LayerForms.h"
 #include "Transforms/RewriteUtils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -266,8 +267,8 @@ static Operation *getOnlyReader(Value value) {
 LogicalResult qopt::findChannels(const Layer &layer, ChannelDims &dims,
                                  std::vector<int64_t> &rows) {
   const Contraction &contraction = *layer.contraction;
-  linalg::LinalgOp op = contraction.op;
-  AffineMap map = op.getIndexingMapsArray().back();
+  Operation *op = layer.op;
+  AffineMap map = getResultMap(contraction);
   SmallVector<unsigned> loops;
   for (unsigned dim : getNonUnitDims(op->getResult(0))) {
     unsigned loop = map.getDimPosition(dim);
@@ -317,7 +318,8 @@ std::optional<BatchNorm> BatchNorm::follow(const Layer &layer,
   BatchNorm result;
   ChannelDims dims;
   std::vector<int64_t> &rows = result.rows;
-  if (failed(findChannels(layer, dims, rows)))
+  // An op of another dialect has no accumulator that could take a bias.
+  if (!layer.contraction->op || failed(findChannels(layer, dims, rows)))
     return std::nullopt;
   result.layerOp = layer.contraction->op;
   result.biasDims = dims;

@@ -7,6 +7,7 @@
 #include "Transforms/BiasCorrection.h"
 
 #include "Dialect/Folding.h"
+#include "Model/LayerForms.h"
 #include "Transforms/BatchNorm.h"
 #include "Transforms/ChannelFold.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -17,8 +18,14 @@
 using namespace mlir;
 using namespace mlir::qopt;
 
+/// Whether the result of `layer` may be more than its sums and a bias.
+static bool hasEpilogue(const Layer &layer) {
+  std::optional<LayerForm> form = getLayerForm(layer.op);
+  return form && !form->onlyAddsBias;
+}
+
 int64_t qopt::getBiasCorrectionBytes(const Layer &layer) {
-  if (!layer.contraction)
+  if (!layer.contraction || hasEpilogue(layer))
     return 0;
   std::optional<BatchNorm> bias = BatchNorm::match(layer);
   if (!bias)
@@ -60,6 +67,9 @@ static void subtractAlong(Value result, ArrayRef<unsigned> dims,
 }
 
 llvm::Error qopt::correctBias(const Layer &layer, ArrayRef<float> shifts) {
+  if (hasEpilogue(layer))
+    return makeError("'{0}' may do more to its sums than add a bias",
+                     layer.op->getName());
   Value result = layer.op->getResult(0);
   Type element = getElementTypeOrSelf(result);
   if (!getFloatFormat(element))

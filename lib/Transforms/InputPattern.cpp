@@ -6,6 +6,7 @@
 
 #include "Transforms/InputPattern.h"
 
+#include "Model/LayerForms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
@@ -35,8 +36,11 @@ std::optional<InputPattern> InputPattern::get(const Layer &layer) {
 
   InputPattern pattern;
   SmallVector<Axis> &axes = pattern.axes;
-  SmallVector<int64_t> extents =
-      linalg::LinalgOp(contraction.op).getStaticLoopRanges();
+  if (std::optional<LayerForm> form = getLayerForm(layer.op)) {
+    pattern.padBefore = form->padBefore;
+    pattern.padAfter = form->padAfter;
+  }
+  SmallVector<int64_t> extents = getStaticLoopExtents(contraction);
   // The steps of the factors of the weight, each of which has its own stride.
   DenseMap<int64_t, SmallVector<int64_t, 4>> stepsByStride;
   for (unsigned loop = 0; loop < map.getNumDims(); ++loop) {
@@ -124,10 +128,32 @@ static void spread(std::vector<int64_t> &offsets, int64_t size,
   offsets = std::move(next);
 }
 
-LogicalResult InputPattern::gather(const Tensor &input, const Batch &batch,
+/// Surrounds the f32 `input` by zeros. Either list may be empty.
+static Tensor pad(const Tensor &input, ArrayRef<int64_t> before,
+                  ArrayRef<int64_t> after) {
+  SmallVector<int64_t> shape(input.getShape());
+  for (ArrayRef<int64_t> side : {before, after})
+    for (auto [extent, zeros] : llvm::zip(shape, side))
+      extent += zeros;
+  Tensor padded = Tensor::allocate(DType::Float32, shape);
+  llvm::fill(padded.getValues<float>(), 0.0F);
+  SmallVector<int64_t> strides = computeStrides(shape);
+  std::vector<int64_t> rows = {before.empty() ? 0 : linearize(before, strides)};
+  for (auto [size, stride] : llvm::zip(input.getShape().drop_back(), strides))
+    spread(rows, size, stride);
+  int64_t length = input.getShape().back();
+  for (auto [index, row] : llvm::enumerate(rows))
+    llvm::copy(input.getValues<float>().slice(index * length, length),
+               padded.getValues<float>().begin() + row);
+  return padded;
+}
+
+LogicalResult InputPattern::gather(Tensor input, const Batch &batch,
                                    function_ref<float *()> getRow) const {
   if (input.getNumElements() == 0)
     return success();
+  if (llvm::any_of(padBefore, isNonZero) || llvm::any_of(padAfter, isNonZero))
+    input = pad(input, padBefore, padAfter);
   FailureOr<SmallVector<int64_t>> sizes = getSizes(input.getShape());
   if (failed(sizes))
     return failure();
@@ -169,7 +195,9 @@ LogicalResult InputPattern::gather(const Tensor &input, const Batch &batch,
 
 std::optional<LookupPattern> LookupPattern::get(const Layer &layer) {
   LookupPattern pattern;
-  if (auto gather = dyn_cast<tensor::GatherOp>(layer.op)) {
+  if (getLayerForm(layer.op)) {
+    pattern.dims = {0};
+  } else if (auto gather = dyn_cast<tensor::GatherOp>(layer.op)) {
     pattern.hasCoordinates = true;
     pattern.dims = llvm::to_vector_of<unsigned>(gather.getGatherDims());
   } else {
@@ -202,6 +230,8 @@ std::optional<LookupPattern> LookupPattern::get(const Layer &layer) {
 }
 
 Value LookupPattern::buildIndices(const Layer &layer) const {
+  if (std::optional<LayerForm> form = getLayerForm(layer.op))
+    return form->input->get();
   if (auto gather = dyn_cast<tensor::GatherOp>(layer.op))
     return gather.getIndices();
 

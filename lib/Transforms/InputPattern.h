@@ -27,11 +27,12 @@ public:
   /// Writes the vectors, group after group, for each position of the output
   /// that counts in `batch`. `getRow` gives the place for each position. Fails
   /// if the f32 `input` is smaller than the layer needs.
-  LogicalResult gather(const Tensor &input, const Batch &batch,
+  LogicalResult gather(Tensor input, const Batch &batch,
                        function_ref<float *()> getRow) const;
 
   bool operator==(const InputPattern &other) const {
-    return axes == other.axes;
+    return axes == other.axes && padBefore == other.padBefore &&
+           padAfter == other.padAfter;
   }
 
 private:
@@ -53,6 +54,9 @@ private:
 
   /// Those of one role are in row-major order, and groups precede columns.
   SmallVector<Axis> axes;
+  /// The zeros that the layer itself adds around each dimension, if any.
+  SmallVector<int64_t> padBefore;
+  SmallVector<int64_t> padAfter;
 };
 
 /// Counts how often a lookup reads each row of its weight matrix.

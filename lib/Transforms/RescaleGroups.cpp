@@ -6,6 +6,7 @@
 
 #include "Transforms/RescaleGroups.h"
 
+#include "qopt/Model/LayerOpInterface.h"
 #include "qopt/Support/Errors.h"
 #include "llvm/ADT/IntEqClasses.h"
 #include "llvm/ADT/MapVector.h"
@@ -28,6 +29,8 @@ static int64_t getStoredExtent(const WeightView::Dim &factors) {
 
 /// A lookup has a channel for each column.
 static llvm::Error describeLookup(const Layer &layer, RescaledLayer &member) {
+  if (isa<LayerOpInterface>(layer.op))
+    return makeError("it is a lookup of another dialect");
   std::vector<int64_t> offsets = getColumnOffsets(layer);
   for (auto [dim, factors] : llvm::enumerate(layer.view.dims)) {
     if (getStoredExtent(factors) != layer.columns ||

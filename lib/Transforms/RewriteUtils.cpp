@@ -10,6 +10,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "qopt/Dialect/Constants.h"
+#include "qopt/Model/LayerOpInterface.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -51,7 +52,7 @@ static bool mayBeLayer(Operation *op) {
   if (auto linalgOp = dyn_cast<linalg::LinalgOp>(op))
     return !linalgOp.isAllParallelLoops() ||
            !linalgOp.getBlock()->getOps<tensor::ExtractOp>().empty();
-  return isa<tensor::GatherOp>(op);
+  return isa<tensor::GatherOp, LayerOpInterface>(op);
 }
 
 void qopt::eraseUnused(ArrayRef<Value> values) {
@@ -111,7 +112,7 @@ ModelLayers qopt::exposeLayers(ModuleOp module) {
   for (int round = 0; round < kMaxRounds; ++round) {
     SetVector<Operation *> functions;
     for (const SkippedLayer &skipped : found.skipped)
-      if (skipped.function)
+      if (skipped.function && !skipped.function->hasAttr("no_inline"))
         functions.insert(skipped.function);
     bool changed = false;
     for (Operation *function : functions) {
@@ -119,7 +120,8 @@ ModelLayers qopt::exposeLayers(ModuleOp module) {
       Operation *scope = function->getParentOp();
       if (auto uses = symbol.getSymbolUses(scope))
         for (const SymbolTable::SymbolUse &use : *uses)
-          if (auto call = dyn_cast<func::CallOp>(use.getUser()))
+          if (auto call = dyn_cast<func::CallOp>(use.getUser());
+              call && !call.getNoInline())
             changed |= succeeded(inlineCall(call));
       if (symbol.isPrivate() && symbol.symbolKnownUseEmpty(scope))
         function->erase();

@@ -7,6 +7,7 @@
 #include "Analysis/Speed/Work.h"
 
 #include "Codegen/CPU/Tiling.h"
+#include "Model/LayerForms.h"
 
 #include <cmath>
 
@@ -20,10 +21,27 @@ static constexpr double kOpsPerDecodedWeight = 4;
 /// The independent sums that keep two multipliers with a latency of four busy.
 static constexpr double kSumsInFlight = 8;
 
+static FailureOr<Shape> getExtents(const Contraction &contraction,
+                                   const KnownShapes &shapes) {
+  if (contraction.op)
+    return getLoopExtents(contraction.op, shapes);
+  Operation *op = contraction.input->getOwner();
+  SmallVector<Shape, 3> known;
+  for (Value value : {contraction.input->get(), contraction.weight->get(),
+                      Value(op->getResult(0))}) {
+    FailureOr<Shape> shape = shapes.require(value, op);
+    if (failed(shape))
+      return failure();
+    known.push_back(std::move(*shape));
+  }
+  return Shape(
+      inferLoopExtents(*getLayerForm(op), known[0], known[1], known[2]));
+}
+
 FailureOr<LayerKernel> qopt::describeContraction(const Contraction &contraction,
                                                  const KnownShapes &shapes) {
-  linalg::LinalgOp op = contraction.op;
-  FailureOr<Shape> loops = getLoopExtents(op, shapes);
+  Operation *op = contraction.input->getOwner();
+  FailureOr<Shape> loops = getExtents(contraction, shapes);
   if (failed(loops))
     return failure();
   const Shape &extents = *loops;
@@ -31,7 +49,7 @@ FailureOr<LayerKernel> qopt::describeContraction(const Contraction &contraction,
     return countElements(
         llvm::map_to_vector(some, [&](unsigned i) { return extents[i]; }));
   };
-  SmallVector<int64_t> declared = op.getStaticLoopRanges();
+  SmallVector<int64_t> declared = getStaticLoopExtents(contraction);
   auto isStatic = [&](unsigned i) { return ShapedType::isStatic(declared[i]); };
 
   LayerKernel kernel;
