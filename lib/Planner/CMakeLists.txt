@@ -1,4 +1,5 @@
 qopt_add_library(QOptPlanner
+  AllowedSchemes.cpp
   Budget.cpp
   Candidates.cpp
   Check.cpp

@@ -6,6 +6,7 @@
 
 #include "qopt/Planner/CostTable.h"
 
+#include "Planner/AllowedSchemes.h"
 #include "Planner/Losses.h"
 #include "qopt/Analysis/Shapes.h"
 #include "qopt/Analysis/Size.h"
@@ -79,8 +80,9 @@ namespace {
 /// Gives one group its options.
 class OptionFinder {
 public:
-  OptionFinder(ArrayRef<Layer> layers, LayerGroup &group)
-      : layers(layers), group(group) {}
+  OptionFinder(ArrayRef<Layer> layers, LayerGroup &group,
+               const AllowedSchemes &allowed)
+      : layers(layers), group(group), allowed(allowed) {}
 
   LogicalResult run(const CostOptions &options) {
     auto isExcluded = [&](size_t i) { return options.excluded.count(i) != 0; };
@@ -105,6 +107,13 @@ public:
     GroupOption &option = group.options.emplace_back();
     for (size_t index : group.layers)
       option.configs.push_back(leaveAsItIs(layers[index]));
+    std::string obstacle = findHardwareObstacle(option);
+    if (group.freedom == Freedom::Unfit && !obstacle.empty())
+      return complain(group.layers.front())
+             << "can take no candidate"
+             << (group.layers.size() > 1 ? " that suits its tied layers" : "")
+             << ", and cannot stay in float: " << obstacle
+             << "; use exclude= if it runs elsewhere";
     return success();
   }
 
@@ -114,8 +123,18 @@ private:
            << "layer '" << layers[index].name << "' ";
   }
 
+  std::string findHardwareObstacle(const GroupOption &option) const {
+    for (auto [index, config] : llvm::zip_equal(group.layers, option.configs))
+      if (std::string obstacle = allowed.findObstacle(layers[index], config);
+          !obstacle.empty())
+        return obstacle;
+    return "";
+  }
+
   /// Returns why the group cannot take `option`, or nothing if it can.
   std::string findObstacle(const GroupOption &option) {
+    if (std::string obstacle = findHardwareObstacle(option); !obstacle.empty())
+      return obstacle;
     const SchemeWord &word = option.configs.front().weights;
     // The check reads the whole weight, and depends only on the word's kind.
     auto [known, isNew] = storageObstacles.try_emplace(word.kind);
@@ -176,6 +195,7 @@ private:
 
   ArrayRef<Layer> layers;
   LayerGroup &group;
+  const AllowedSchemes &allowed;
   std::map<SchemeWord::Kind, std::string> storageObstacles;
 };
 } // namespace
@@ -359,11 +379,15 @@ FailureOr<CostTable> qopt::buildCostTable(const ModelParts &parts,
            << "layer '" << layer->name
            << "' is already quantized; planning needs the float model";
 
+  auto allowed = AllowedSchemes::parse(roofline.getProfile());
+  if (!allowed)
+    return report(allowed.takeError(), parts.getModule().getLoc());
+
   CostTable table;
   table.candidates = options.candidates;
   table.groups = findTiedGroups(layers);
   for (LayerGroup &group : table.groups)
-    if (failed(OptionFinder(layers, group).run(options)))
+    if (failed(OptionFinder(layers, group, *allowed).run(options)))
       return failure();
 
   CostOptions own = options;

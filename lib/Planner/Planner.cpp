@@ -7,6 +7,7 @@
 #include "qopt/Planner/Planner.h"
 
 #include "Model/PrivateContext.h"
+#include "Planner/AllowedSchemes.h"
 #include "Planner/Check.h"
 #include "Planner/Explain.h"
 #include "Support/Units.h"
@@ -44,6 +45,7 @@ private:
   llvm::Error parseOptions();
   LogicalResult selectLayers(ArrayRef<Layer> layers);
   LogicalResult splitData();
+  llvm::Error restrictCandidates(const HardwareProfile &profile);
   LogicalResult calibrateIfStatic(ArrayRef<Layer> layers);
   SearchGoal getGoal(const CostTable &table);
   LogicalResult checkSmallest(const ModelParts &parts, PlanChecker &checker,
@@ -176,6 +178,14 @@ LogicalResult PlannerRun::splitData() {
   costs.argumentShapes = checks.argumentShapes;
   costs.runner = checks.calibration;
   return success();
+}
+
+llvm::Error PlannerRun::restrictCandidates(const HardwareProfile &profile) {
+  llvm::Expected<AllowedSchemes> allowed = AllowedSchemes::parse(profile);
+  if (!allowed)
+    return allowed.takeError();
+  return allowed->getCandidates(options.candidates, algorithm)
+      .moveInto(costs.candidates);
 }
 
 LogicalResult PlannerRun::calibrateIfStatic(ArrayRef<Layer> layers) {
@@ -351,6 +361,12 @@ FailureOr<PlannerResult> PlannerRun::search(const CostTable &table,
     concession.front() = 'N';
     outcome.notes.push_back(concession + ".");
   }
+  if (!roofline.getProfile().allowedSchemes.empty())
+    outcome.notes.push_back(llvm::formatv(
+        "Only the schemes that {0} allows were candidates.{1}",
+        roofline.getProfile().name,
+        goal.isTimed ? ""
+                     : " Times are predicted from its profile, not measured."));
   outcome.notes.push_back(llvm::formatv(
       "Times are for one call with the largest calibration batch, on {0} "
       "thread{1} of {2}.",
@@ -371,7 +387,7 @@ FailureOr<PlannerResult> PlannerRun::run(bool apply) {
     return failure();
   FailureOr<HardwareProfile> profile = getHardwareProfile(
       {options.getTarget(), options.profile, options.runner.cache}, loc);
-  if (failed(profile))
+  if (failed(profile) || failed(report(restrictCandidates(*profile), loc)))
     return failure();
   Roofline roofline(*profile, options.threads);
   checks.threads = roofline.getThreads();

@@ -11,6 +11,7 @@
 #include "qopt/Codegen/CPUTarget.h"
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -66,6 +67,9 @@ struct HardwareProfile {
   /// What it takes to start a kernel, and to share it among threads.
   double kernelSeconds = 0;
   double forkSeconds = 0;
+  /// The planner's candidates that the hardware can run, by `matmul`, `conv`
+  /// and `embedding`. If this is empty, it can run any.
+  std::map<std::string, std::vector<std::string>> allowedSchemes;
 };
 
 /// `unstated`, `measured` or `data_sheet`.

@@ -34,6 +34,7 @@ struct Rate {
 static constexpr int64_t kVersion = 1;
 static constexpr int64_t kMaxCores = 1 << 20;
 static constexpr uint64_t kMaxProfileBytes = 16 << 10;
+static constexpr StringLiteral kAllowedKey = "allowed_schemes";
 static constexpr StringLiteral kMemoryKey = "memory_bytes_per_second";
 static constexpr StringLiteral kTotalMemoryKey =
     "total_memory_bytes_per_second";
@@ -188,6 +189,16 @@ static void readCaches(Reader &reader,
     });
 }
 
+static void readAllowedSchemes(Reader &reader, HardwareProfile &profile) {
+  for (StringRef kind : {"matmul", "conv", "embedding"}) {
+    const json::Value *value = reader.find(kind, /*isRequired=*/false);
+    json::Path::Root root;
+    std::vector<std::string> &schemes = profile.allowedSchemes[kind.str()];
+    if (value && !fromJSON(*value, schemes, root))
+      reader.refuse(kind, "a list of strings");
+  }
+}
+
 static Expected<HardwareProfile> readProfile(const json::Object &object) {
   Reader reader(object);
   const json::Value *version = reader.find("version", /*isRequired=*/true);
@@ -224,6 +235,9 @@ static Expected<HardwareProfile> readProfile(const json::Object &object) {
       reader.getRate(kTotalMemoryKey, profile.memoryBytes);
   profile.kernelSeconds = reader.getSeconds("kernel_seconds");
   profile.forkSeconds = reader.getSeconds("fork_seconds");
+  if (const json::Value *value = reader.find(kAllowedKey, /*isRequired=*/false))
+    reader.nest(kAllowedKey, *value,
+                [&](Reader &inner) { readAllowedSchemes(inner, profile); });
   if (Error error = reader.finish())
     return error;
   return profile;
@@ -304,6 +318,11 @@ std::string mlir::qopt::printHardwareProfile(const HardwareProfile &profile) {
     writeNumber(out, kTotalMemoryKey, profile.totalMemoryBytes);
     writeNumber(out, "kernel_seconds", profile.kernelSeconds);
     writeNumber(out, "fork_seconds", profile.forkSeconds);
+    if (!profile.allowedSchemes.empty())
+      out.attributeObject(kAllowedKey, [&] {
+        for (const auto &[kind, schemes] : profile.allowedSchemes)
+          out.attribute(kind, schemes);
+      });
   });
   os << '\n';
   return text;
