@@ -5,7 +5,11 @@ qopt_add_library(QOptConversion
   OpLowering.cpp
   Patterns.cpp
   QOptToLinalg.cpp
+  Quant/QOptToQuant.cpp
+  Quant/QuantToQOpt.cpp
+  Quant/StorageTypes.cpp
+  Quant/UniformTypes.cpp
   RangeLowering.cpp
 
-  LINK QOptModel
+  LINK QOptModel QOptTransforms
 )

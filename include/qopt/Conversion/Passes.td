@@ -9,6 +9,46 @@
 
 include "mlir/Pass/PassBase.td"
 
+def ConvertQuantToQOpt : Pass<"convert-quant-to-qopt", "::mlir::ModuleOp"> {
+  let summary = "Convert upstream's quant dialect to qopt";
+  let description = [{
+    `quant.qcast` and `quant.dcast` of per-tensor, per-axis and sub-channel
+    types become `qopt.quantize` and `qopt.dequantize`, which round to nearest
+    and saturate. Scalars, and types that no scheme describes, get the same
+    formulas in `arith`. The types become their storage integers, also in
+    signatures and regions; ops of other dialects keep theirs behind
+    `quant.scast`.
+  }];
+  let options = [
+    Option<"rounding", "rounding", "std::string", "\"half_even\"",
+           "Where ties go: half_even or half_away">
+  ];
+  let dependentDialects = [
+    "::mlir::linalg::LinalgDialect",
+    "::mlir::math::MathDialect",
+    "::mlir::qopt::QOptDialect",
+    "::mlir::quant::QuantDialect"
+  ];
+}
+
+def ConvertQOptToQuant : Pass<"convert-qopt-to-quant", "::mlir::ModuleOp"> {
+  let summary = "Convert qopt to upstream's quant dialect";
+  let description = [{
+    Ops with integer elements and constant scales become `quant.qcast` and
+    `quant.dcast`, with `quant.scast` where their codes meet other ops. Each op
+    that upstream cannot express gets an error that says why.
+  }];
+  let options = [
+    Option<"partial", "partial", "bool", "false",
+           "Keep what upstream cannot express, with a remark">
+  ];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::quant::QuantDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
+}
+
 def ConvertQOptToLinalg : Pass<"convert-qopt-to-linalg", "::mlir::ModuleOp"> {
   let summary = "Lower the qopt dialect to linalg on tensors";
   let description = [{
