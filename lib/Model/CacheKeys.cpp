@@ -8,6 +8,7 @@
 
 #include "Model/Fingerprint.h"
 #include "Support/BuildIdentity.h"
+#include "qopt/Model/LayerOpInterface.h"
 #include "qopt/Model/Layers.h"
 #include "llvm/ADT/StableHashing.h"
 #include "llvm/Support/xxhash.h"
@@ -70,5 +71,15 @@ FailureOr<std::string> qopt::describeRun(const ModelRunner &runner) {
      << evaluator.target << ' ' << llvm::sys::getHostCPUName() << ' '
      << (evaluator.simulate ? "simulate" : "") << '\n'
      << evaluator.lower << '\n';
+  // A lowering may read what the fingerprint skips: properties, and attributes
+  // that upstream's passes are free to drop.
+  if (!evaluator.lower.empty())
+    runner.getEntry()->getParentOp()->walk([&](Operation *op) {
+      if (isa<LayerOpInterface>(op))
+        os << op->getPropertiesAsAttribute();
+      for (NamedAttribute attr : op->getDiscardableAttrs())
+        if (!attr.getName().strref().starts_with("qopt."))
+          os << attr.getName() << attr.getValue();
+    });
   return text;
 }

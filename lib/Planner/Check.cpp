@@ -6,6 +6,7 @@
 
 #include "Planner/Check.h"
 
+#include "Support/QuietScope.h"
 #include "qopt/Analysis/Findings.h"
 #include "qopt/Analysis/Size.h"
 #include "qopt/Analysis/Speed.h"
@@ -181,9 +182,7 @@ FailureOr<CheckResult> PlanChecker::check(const Plan &plan,
                                           const Roofline &roofline,
                                           double maxBytes, bool hasScores) {
   // Remarks would come again with each plan, and are for the one that is used.
-  ScopedDiagnosticHandler quiet(module.getContext(), [](Diagnostic &message) {
-    return success(message.getSeverity() != DiagnosticSeverity::Error);
-  });
+  QuietScope quiet(module.getContext());
   std::string title = llvm::formatv("checking plan {0}", ++numChecks);
   CheckResult result;
   bool isTooLarge = false;

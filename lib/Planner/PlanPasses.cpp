@@ -7,6 +7,7 @@
 #include "qopt/Planner/Passes.h"
 
 #include "Model/PrivateContext.h"
+#include "Support/QuietScope.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Pass/PassManager.h"
@@ -112,9 +113,7 @@ LogicalResult AutoPass::describe(ModuleOp module, const PlannerResult &result) {
   if (!annotate && reportFile.empty())
     return success();
   // The plan has weighed the slowdowns that the speed analysis would warn of.
-  ScopedDiagnosticHandler quiet(&getContext(), [](Diagnostic &diagnostic) {
-    return success(diagnostic.getSeverity() != DiagnosticSeverity::Error);
-  });
+  QuietScope quiet(&getContext());
   PrivateContext context(module.getLoc());
   OwningOpRef<ModuleOp> copy = annotate ? nullptr : context.copy(module);
   ModuleOp subject = annotate ? module : *copy;

@@ -14,6 +14,8 @@
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Signals.h"
 
+#include <mutex>
+
 using namespace mlir;
 using namespace mlir::qopt;
 namespace fs = llvm::sys::fs;
@@ -103,6 +105,11 @@ llvm::Error OutputFile::commitAll(ArrayRef<std::unique_ptr<OutputFile>> files) {
 
 llvm::Error qopt::writeFile(StringRef path,
                             function_ref<void(raw_ostream &)> write) {
+  // Passes on sibling modules take turns at the standard output.
+  static std::mutex standardOutput;
+  std::unique_lock<std::mutex> turn(standardOutput, std::defer_lock);
+  if (path == "-")
+    turn.lock();
   auto file = OutputFile::create(path);
   if (!file)
     return file.takeError();

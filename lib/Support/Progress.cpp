@@ -12,10 +12,18 @@
 #include "llvm/Support/raw_ostream.h"
 
 #include <algorithm>
+#include <mutex>
 
 using namespace mlir::qopt;
 
 static constexpr llvm::StringLiteral eraseLine = "\r\x1b[K";
+
+/// Passes on sibling modules share the line, and the stream.
+static void show(llvm::StringRef text) {
+  static std::mutex terminal;
+  std::lock_guard<std::mutex> guard(terminal);
+  llvm::errs() << text;
+}
 
 static bool canShowProgress() {
   return JobMonitor::getCurrent() ||
@@ -36,7 +44,7 @@ ProgressBar::~ProgressBar() {
   if (JobMonitor *monitor = JobMonitor::getCurrent())
     monitor->endTask(this);
   else
-    llvm::errs() << eraseLine;
+    show(eraseLine);
 }
 
 void ProgressBar::advance(int64_t steps) {
@@ -59,5 +67,5 @@ void ProgressBar::draw() {
         (lastDrawn - start) / done * (total - done));
     line += llvm::formatv(", {0} left", left).str();
   }
-  llvm::errs() << line;
+  show(line);
 }

@@ -16,6 +16,7 @@
 #include "llvm/Support/Threading.h"
 
 #include <array>
+#include <mutex>
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -147,6 +148,9 @@ static FailureOr<HardwareProfile> getHostProfile(StringRef folder,
           report(Cache::open(folder, "profiles").moveInto(cache), location)) ||
       failed(report(CPUTarget::parse("host").moveInto(host), location)))
     return failure();
+  // Probes that ran side by side would time each other.
+  static std::mutex probing;
+  std::lock_guard<std::mutex> guard(probing);
   std::string key = getHostKey(host);
   if (std::optional<std::string> text = cache.load(key))
     if (std::optional<HardwareProfile> profile =

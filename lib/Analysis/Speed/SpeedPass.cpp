@@ -45,6 +45,17 @@ static void warnOfSlowdowns(const ModelParts &parts,
         << " layers in all; each has the reason in its qopt.speed";
 }
 
+/// The estimate starts from the module's own functions, and follows their
+/// calls.
+static void warnOfUnreachedLayers(const ModelParts &parts) {
+  for (const Layer &layer : parts.getLayers())
+    if (!isa<func::FuncOp>(
+            parts.getModule().getBody()->findAncestorOpInBlock(*layer.op)))
+      emitWarning(layer.op->getLoc())
+          << "layer '" << layer.name
+          << "' is not timed: it is in no 'func.func' of this module";
+}
+
 /// The attribute's counts saturate, and would then pass for exact ones.
 static LogicalResult checkCounts(const SpeedResults &results,
                                  MLIRContext *context) {
@@ -94,6 +105,7 @@ struct AnalyzeSpeedPass : qopt::impl::AnalyzeSpeedPassBase<AnalyzeSpeedPass> {
         failed(report(writeFile(saveProfile, print), location)))
       return failure();
 
+    warnOfUnreachedLayers(annotator.getParts());
     warnOfSlowdowns(annotator.getParts(), *results);
     annotator.annotateAll(*results);
     annotateProducts(annotator, *results);
