@@ -51,7 +51,7 @@ def test_float_is_no_way_out(command):
 
 
 def test_methods_algorithms_and_exclusions_are_free(command, tmp_path):
-    options = f"max-bytes=100% exclude=matmul_0 pin=matmul_1={INT4}-mse:rtn candidates={INT8}"
+    options = f"max-bytes=100% exclude=fc0 pin=fc1={INT4}-mse:rtn candidates={INT8}"
     tool(*command({"matmul": [INT8, INT4]}, options))
     assert [weights for _, weights, _ in schemes(tmp_path / "out.mlir")] == [
         "f32",
@@ -74,7 +74,7 @@ def test_lookups_have_their_own_list(command, tmp_path):
 @pytest.mark.parametrize(
     ("allowed", "options", "message"),
     [
-        ({"matmul": [INT8]}, "pin=matmul_1=i8-symmetric-tensor", "'matmul_1' cannot take its pin"),
+        ({"matmul": [INT8]}, "pin=fc1=i8-symmetric-tensor", "'fc1' cannot take its pin"),
         ({"matmul": [INT8]}, "candidates=f16", "allows the candidate f16 for no kind of layer"),
         ({"conv": [INT8]}, "", "does not allow f32 for matmul; it allows nothing; use exclude="),
         ({}, "", "profile 'toy' allows no scheme"),

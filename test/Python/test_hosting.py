@@ -11,7 +11,7 @@ from doc_pages import run_page
 from support import dense, opt, tool
 
 FOREIGN = "--allow-unregistered-dialect"
-RUN = "data={data} cache={cache} lower=tosa-to-linalg"
+RUN = "data={data} cache={cache} lower=func.func(tosa-to-linalg)"
 PLAN = f"{RUN} max-bytes=40% candidates=u4-affine-channel,i8-symmetric-channel:static"
 PIPELINES = [
     f"qopt-calibrate<{RUN}>,qopt-strip",
@@ -157,9 +157,7 @@ def test_layers_in_foreign_regions_are_timed():
 
 def test_layers_outside_the_functions_get_a_warning():
     source = f"module {{ module {{ {Network(batch=1).ir()} }} }}"
-    assert (
-        "'matmul_0' is not timed" in tool("qopt-opt", "--qopt-analyze-speed", stdin=source).stderr
-    )
+    assert "'fc0' is not timed" in tool("qopt-opt", "--qopt-analyze-speed", stdin=source).stderr
 
 
 def test_reports_on_the_standard_output_do_not_mix():

@@ -67,7 +67,8 @@ struct SimulatorEvaluator : EvaluatorInterface {
 
 TEST(CustomEvaluatorTest, CalibratesWithoutTheJIT) {
   DialectRegistry registry;
-  registry.insert<func::FuncDialect, linalg::LinalgDialect, QOptDialect>();
+  registry.insert<arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect,
+                  QOptDialect>();
   registry.addExtension(+[](MLIRContext *, BuiltinDialect *dialect) {
     dialect->addInterfaces<SimulatorEvaluator>();
   });
@@ -83,6 +84,8 @@ TEST(CustomEvaluatorTest, CalibratesWithoutTheJIT) {
     return %y : tensor<1x2xf32>
   })",
                                             &context);
+
+  ASSERT_TRUE(module);
 
   SmallString<128> path;
   ASSERT_FALSE(llvm::sys::fs::createTemporaryFile("qopt", "npy", path));

@@ -85,11 +85,13 @@ struct ConvModel : LayerOpInterface::ExternalModel<ConvModel, ConvOp> {
   static std::optional<LayerForm> getLayerForm(Operation *op) {
     AffineExpr n, f, h, w, c, i, j;
     bindDims(op->getContext(), n, f, h, w, c, i, j);
-    auto maps = AffineMap::inferFromExprList(
-        {{n, c, h * 2 + i, w * 2 + j}, {f, c, i, j}, {n, f, h, w}},
-        op->getContext());
-    LayerForm form = LayerForm::contraction(
-        op->getOpOperand(0), op->getOpOperand(1), maps[0], maps[1], maps[2]);
+    auto map = [&](ArrayRef<AffineExpr> dims) {
+      return AffineMap::get(7, 0, dims, op->getContext());
+    };
+    LayerForm form =
+        LayerForm::contraction(op->getOpOperand(0), op->getOpOperand(1),
+                               map({n, c, h * 2 + i, w * 2 + j}),
+                               map({f, c, i, j}), map({n, f, h, w}));
     form.padBefore.assign(ArrayRef(kPadBefore));
     form.padAfter.assign(ArrayRef(kPadAfter));
     form.onlyAddsBias = true;
@@ -124,11 +126,12 @@ struct LowerNetPass : PassWrapper<LowerNetPass, OperationPass<ModuleOp>> {
       return tensor::GatherOp::create(b, type, weight, indices,
                                       ArrayRef<int64_t>{0});
     }
-    Value init = arith::ConstantOp::create(b, b.getZeroAttr(type));
+    Value zero = arith::ConstantOp::create(b, b.getF32FloatAttr(0));
+    Value empty = tensor::EmptyOp::create(b, type, ValueRange());
+    Value init = linalg::FillOp::create(b, zero, empty).getResult(0);
     if (isa<DenseOp>(op))
       return linalg::MatmulTransposeBOp::create(b, b.getLoc(), type,
                                                 {input, weight}, init);
-    Value zero = arith::ConstantOp::create(b, b.getF32FloatAttr(0));
     Value padded = tensor::PadOp::create(
         b, Type(), input, getAsIndexOpFoldResult(b.getContext(), kPadBefore),
         getAsIndexOpFoldResult(b.getContext(), kPadAfter), zero);
