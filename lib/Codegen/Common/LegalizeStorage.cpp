@@ -130,8 +130,10 @@ static void clearSpareBits(func::ReturnOp op) {
     if (type && isIllegal(type) && type.getElementTypeBitWidth() < 8 &&
         !isa_and_nonnull<linalg::LinalgOp, kernel::QuantizeRowsOp,
                          arith::ConstantOp>(producer))
-      result.set(buildMap(b, result.get(), type.getElementType(),
-                          [](ExprBuilder &, Value x) { return x; }));
+      result.set(buildCast(b,
+                           buildMap(b, result.get(), type.getElementType(),
+                                    [](ExprBuilder &, Value x) { return x; }),
+                           type));
   }
 }
 
