@@ -9,8 +9,11 @@ qopt_add_library(QOptModel
   Layers.cpp
   ModelRunner.cpp
   PrivateContext.cpp
+  Shards.cpp
   Signature.cpp
   WeightView.cpp
 
   LINK QOptDialect QOptSupport
 )
+set_source_files_properties(Shards.cpp PROPERTIES
+  COMPILE_DEFINITIONS QOPT_VERSION="${PROJECT_VERSION}")

@@ -27,8 +27,7 @@ static uint64_t hashTensor(const Tensor &tensor) {
   return llvm::stable_hash_combine(parts);
 }
 
-/// Hashes the batches as the model and the scorer see them.
-static FailureOr<uint64_t> hashData(const ModelRunner &runner) {
+FailureOr<uint64_t> qopt::hashData(const ModelRunner &runner) {
   uint64_t hash = 0;
   if (failed(runner.forEachBatch("", [&](const Batch &batch) {
         SmallVector<uint64_t> parts = {

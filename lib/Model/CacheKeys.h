@@ -14,6 +14,9 @@ namespace mlir::qopt {
 /// Writes what `module` computes, and the names of its layers.
 void describeModel(ModuleOp module, raw_ostream &os);
 
+/// Hashes the batches as the model and the scorer see them.
+FailureOr<uint64_t> hashData(const ModelRunner &runner);
+
 /// Returns the start of a cache key for what is measured with `runner`. It
 /// covers this build of qopt, the model, the batches with their labels, and the
 /// evaluator, but not `result`. It reads all the data.

@@ -10,6 +10,7 @@ qopt_add_library(QOptTransforms
   MatchNames.cpp
   MomentProbes.cpp
   MomentStore.cpp
+  Observe.cpp
   Plan.cpp
   QDQ/Arithmetic.cpp
   QDQ/IntegerLayer.cpp

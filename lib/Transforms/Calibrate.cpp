@@ -6,8 +6,8 @@
 
 #include "qopt/Transforms/Calibrate.h"
 
+#include "Transforms/Observe.h"
 #include "Transforms/RewriteUtils.h"
-#include "mlir/IR/Threading.h"
 #include "qopt/Numerics/StatisticsTable.h"
 #include "qopt/Support/Errors.h"
 #include "qopt/Support/OutputFile.h"
@@ -88,17 +88,24 @@ SmallVector<ObserveOp> qopt::addObservers(ModuleOp module,
 // Running the model
 //===----------------------------------------------------------------------===//
 
-/// Adds what counts of the `selected` results to `stats`, as one batch.
-static void addResults(Statistics &stats, const Batch &batch,
-                       ArrayRef<Tensor> results, ArrayRef<unsigned> selected) {
-  SmallVector<Tensor> floats;
-  SmallVector<ArrayRef<float>> pieces;
-  for (unsigned index : selected) {
-    const Tensor &result = floats.emplace_back(results[index].toFloat());
-    for (auto [begin, end] : batch.getCountedRanges(result.getShape()))
-      pieces.push_back(result.getValues<float>().slice(begin, end - begin));
+static SmallVector<StringRef> getNames(const ObserversByName &observers) {
+  return llvm::to_vector(llvm::make_first_range(observers));
+}
+
+static LogicalResult recordAll(const ObserversByName &observers,
+                               const FailureOr<Observations> &observations,
+                               func::FuncOp entry) {
+  if (failed(observations))
+    return failure();
+  for (const auto &[name, named] : observers) {
+    if (auto seen = observations->find(name); seen == observations->end())
+      emitWarning(named.front()->getLoc())
+          << "'" << name << "' is not calibrated: it is in a loop or a branch, "
+          << "or '" << entry.getName() << "' never calls it";
+    else if (failed(record(named, seen->second)))
+      return failure();
   }
-  stats.addBatch(pieces);
+  return success();
 }
 
 LogicalResult qopt::calibrate(ModuleOp module, ArrayRef<ObserveOp> observers,
@@ -110,47 +117,51 @@ LogicalResult qopt::calibrate(ModuleOp module, ArrayRef<ObserveOp> observers,
     return success();
   SetVector<ObserveOp> distinct(observers.begin(), observers.end());
   ObserversByName byName = groupByName(distinct.getArrayRef());
+  return recordAll(byName, observe(*runner, getNames(byName)),
+                   runner->getEntry());
+}
 
-  // Layers that read one value, such as query, key and value, share a probe.
-  struct Probe {
-    SmallVector<unsigned> results;
-    Statistics stats;
+/// Spells the name and the place of each observer, which the fingerprint of a
+/// model leaves out.
+static std::string describeObservers(ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  DenseMap<Value, size_t> numbers;
+  auto number = [&](ValueRange values) {
+    for (Value value : values)
+      numbers.try_emplace(value, numbers.size());
   };
-  std::vector<Probe> probes;
-  DenseMap<StringRef, size_t> probeByName;
-  auto executable = runner->compile([&](func::FuncOp copy) {
-    auto wanted = llvm::to_vector(llvm::make_first_range(byName));
-    for (auto &[results, names] : returnObservedValues(copy, wanted)) {
-      for (StringRef name : names)
-        probeByName[name] = probes.size();
-      probes.push_back({results, {}});
-    }
-    return success();
+  module.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (!op->hasTrait<OpTrait::ConstantLike>())
+      number(op->getResults());
+    for (Region &region : op->getRegions())
+      for (Block &block : region)
+        number(block.getArguments());
+    if (auto observer = dyn_cast<ObserveOp>(op))
+      os << observer.getName().size() << ':' << observer.getName() << ' '
+         << numbers.lookup(op->getOperand(0)) << '\n';
   });
-  if (failed(executable))
-    return failure();
+  return text;
+}
 
-  auto observeBatch = [&](const Batch &batch) -> LogicalResult {
-    FailureOr<SmallVector<Tensor>> results = (*executable)->run(batch.inputs);
-    if (failed(results))
-      return failure();
-    parallelForEach(module.getContext(), probes, [&](Probe &probe) {
-      addResults(probe.stats, batch, *results, probe.results);
-    });
-    return success();
-  };
-  if (failed(runner->forEachBatch("calibrating", observeBatch)))
+/// Saves one shard, or records what all of them saw.
+static LogicalResult calibrateInShards(ModuleOp module,
+                                       const ObserversByName &observers,
+                                       const ModelRunnerOptions &options,
+                                       const ShardOptions &sharding) {
+  FailureOr<ModelRunner> runner = ModelRunner::create(module, options);
+  if (failed(runner))
     return failure();
-
-  for (auto &[name, named] : byName) {
-    if (auto probe = probeByName.find(name); probe == probeByName.end())
-      emitWarning(named.front().getLoc())
-          << "'" << name << "' is not calibrated: it is in a loop or a branch, "
-          << "or '" << runner->getEntry().getName() << "' never calls it";
-    else if (failed(record(named, probes[probe->second].stats)))
-      return failure();
-  }
-  return success();
+  FailureOr<Shards> shards = Shards::open(sharding, "qopt-calibrate", *runner);
+  if (failed(shards))
+    return failure();
+  shards->requireDigest("observers", describeObservers(module),
+                        "other observers");
+  SmallVector<StringRef> names = getNames(observers);
+  if (sharding.isShard())
+    return observeShard(*runner, names, *shards);
+  return recordAll(observers, mergeObservations(*runner, names, *shards),
+                   runner->getEntry());
 }
 
 //===----------------------------------------------------------------------===//
@@ -218,6 +229,13 @@ private:
 } // namespace
 
 LogicalResult CalibratePass::run(ModuleOp module) const {
+  llvm::Expected<ShardOptions> sharding =
+      ShardOptions::parse(shard, saveShard, llvm::to_vector(merge));
+  if (!sharding)
+    return report(sharding.takeError(), module.getLoc());
+  if (sharding->isShard() && !merge.empty())
+    return emitError(module.getLoc()) << "give shard= or merge=, not both";
+
   addObservers(module, exposeLayers(module).layers);
   SmallVector<ObserveOp> observers = getObservers(module);
   if (observers.empty())
@@ -234,15 +252,21 @@ LogicalResult CalibratePass::run(ModuleOp module) const {
       return failure();
   auto hasStatistics = [](ObserveOp op) { return op.getStatisticsAttr(); };
   // With no data, a table can still be loaded, or saved from the IR.
-  bool onlyTables = data.empty() &&
+  bool onlyTables = data.empty() && !sharding->isUsed() &&
                     (!load.empty() ||
                      (!save.empty() && llvm::any_of(observers, hasStatistics)));
-  if (!onlyTables && failed(calibrate(module, observers, getRunnerOptions())))
-    return failure();
-  if (onlyTables)
+  if (onlyTables) {
     for (auto &[name, named] : byName)
       if (!hasStatistics(named.front()))
         emitWarning(named.front().getLoc())
             << "'" << name << "' has no statistics";
-  return save.empty() ? success() : saveTable(module, save, byName);
+  } else if (failed(sharding->isUsed()
+                        ? calibrateInShards(module, byName, getRunnerOptions(),
+                                            *sharding)
+                        : calibrate(module, observers, getRunnerOptions()))) {
+    return failure();
+  }
+  if (save.empty() || sharding->isShard())
+    return success();
+  return saveTable(module, save, byName);
 }

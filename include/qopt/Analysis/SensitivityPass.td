@@ -53,7 +53,7 @@ def AnalyzeSensitivityPass
            "Changes to the efficiency score, as in size=0.4,size-divisor=4">,
     Option<"maxMemory", "max-memory", "std::string", "",
            "About the most bytes of activations to hold; 1GiB by default">
-  ], QOpt_ModelRunnerOptions);
+  ], QOpt_ModelRunnerOptions, QOpt_ShardOptions);
   let dependentDialects = ["::mlir::qopt::QOptDialect"];
 }
 

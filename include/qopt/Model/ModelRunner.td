@@ -33,4 +33,15 @@ defvar QOpt_ModelRunnerOptions = [
          "default qopt in the user's cache folder">
 ];
 
+// The options of a pass whose work can be split between machines.
+defvar QOpt_ShardOptions = [
+  Option<"shard", "shard", "std::string", "",
+         "K/N: do only the Kth of N shares of the work, and record nothing">,
+  Option<"saveShard", "save-shard", "std::string", "",
+         "The file to write the results of that share to">,
+  ListOption<"merge", "merge", "std::string",
+             "The files of all shards, or folders of .shard files, to take the "
+             "results from">
+];
+
 #endif // QOPT_MODEL_MODELRUNNER_TD

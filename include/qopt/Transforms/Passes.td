@@ -41,7 +41,7 @@ def CalibratePass : Pass<"qopt-calibrate", "::mlir::ModuleOp"> {
            "The file to write all statistics to, as a JSON table">,
     Option<"reset", "reset", "bool", "false",
            "Discard the statistics in the IR, instead of merging into them">
-  ]);
+  ], QOpt_ShardOptions);
   let dependentDialects = ["::mlir::qopt::QOptDialect"];
 }
 

@@ -56,10 +56,60 @@ static ModelComparison compareForRecord(const OutputMetrics &metrics,
   return comparison;
 }
 
-namespace {
 /// The schemes of each layer; absent for one that stays in float.
 using Assignment = std::vector<std::optional<LayerSchemes>>;
 
+/// Returns the `analysed` schemes of `layer` with another word for its weight,
+/// if the weight can take that.
+static std::optional<LayerSchemes> withWeights(const Layer &layer,
+                                               const LayerSchemes &analysed,
+                                               const SchemeWord &word,
+                                               const AdviceOptions &options) {
+  if (layer.hasFloatWeight() &&
+      llvm::errorToBool(checkStorable(layer.getMatrix(), word)))
+    return std::nullopt;
+  auto getDefaultInput = [](const LayerSchemes &each) {
+    return LayerConfig{each.weights, each.mode, std::nullopt}
+        .getActivationWord();
+  };
+  LayerSchemes result = analysed;
+  result.weights = word;
+  result.assumesWeight = stringify(word) != stringify(layer.weightWord);
+  if (result.assumesInput && !options.fixesActivations &&
+      spellActivations(result) == stringify(getDefaultInput(analysed)))
+    result.activations = getDefaultInput(result);
+  return result;
+}
+
+/// Returns an assignment for each of `options.schemes`.
+static std::vector<Assignment> assignSchemes(ArrayRef<Layer> layers,
+                                             ArrayRef<LayerSchemes> schemes,
+                                             const AdviceOptions &options) {
+  std::vector<Assignment> assignments(options.schemes.size());
+  for (auto [word, assignment] : llvm::zip_equal(options.schemes, assignments))
+    for (auto [layer, analysed] : llvm::zip_equal(layers, schemes))
+      assignment.push_back(withWeights(layer, analysed, word, options));
+  return assignments;
+}
+
+/// Returns a trial for each layer of each assignment alone, and then at the
+/// measured `depth` one for each assignment as a whole.
+static std::vector<Trial> getTrials(ArrayRef<Assignment> assignments,
+                                    const Sweep &sweep, Depth depth) {
+  std::vector<Trial> trials, wholes;
+  for (const Assignment &assignment : assignments) {
+    Trial &whole = wholes.emplace_back();
+    llvm::append_range(whole.roundTrips, sweep.getRoundTrips());
+    for (auto [index, own] : llvm::enumerate(assignment))
+      if (own)
+        whole.layers[index] = trials.emplace_back().layers[index] = *own;
+  }
+  if (depth == Depth::Measured)
+    llvm::append_range(trials, wholes);
+  return trials;
+}
+
+namespace {
 class Advisor {
 public:
   Advisor(const ModelParts &parts, ArrayRef<LayerSchemes> schemes,
@@ -67,6 +117,10 @@ public:
           const AdviceOptions &options);
 
   FailureOr<Conclusions> run();
+
+  /// These need measured results.
+  Verdict judge() const;
+  Assignment follow(const Verdict &verdict) const;
 
 private:
   using Key = std::tuple<size_t, std::string, std::string>;
@@ -76,8 +130,6 @@ private:
 
   bool isMeasured() const { return results.entry != nullptr; }
   std::vector<std::string> getNames(ArrayRef<size_t> positions) const;
-  std::optional<LayerSchemes> withWeights(size_t index,
-                                          const SchemeWord &word) const;
 
   LogicalResult scoreWithoutData(const Assignment &assignment);
   FailureOr<std::vector<OutputComparison>>
@@ -130,27 +182,6 @@ std::vector<std::string> Advisor::getNames(ArrayRef<size_t> positions) const {
   return names;
 }
 
-/// Returns the analysed schemes of a layer with another word for its weight, if
-/// the weight can take that.
-std::optional<LayerSchemes> Advisor::withWeights(size_t index,
-                                                 const SchemeWord &word) const {
-  const Layer &layer = layers[index];
-  if (layer.hasFloatWeight() &&
-      llvm::errorToBool(checkStorable(layer.getMatrix(), word)))
-    return std::nullopt;
-  auto getDefaultInput = [](const LayerSchemes &each) {
-    return LayerConfig{each.weights, each.mode, std::nullopt}
-        .getActivationWord();
-  };
-  LayerSchemes result = schemes[index];
-  result.weights = word;
-  result.assumesWeight = stringify(word) != stringify(layer.weightWord);
-  if (result.assumesInput && !options.fixesActivations &&
-      spellActivations(result) == stringify(getDefaultInput(schemes[index])))
-    result.activations = getDefaultInput(result);
-  return result;
-}
-
 //===----------------------------------------------------------------------===//
 // Scores under other schemes
 //===----------------------------------------------------------------------===//
@@ -189,20 +220,17 @@ Advisor::score(ArrayRef<Assignment> assignments, StringRef title) {
   }
 
   Sweep &sweep = *results.sweep;
-  std::vector<Trial> trials, wholeTrials;
+  std::vector<Trial> all = getTrials(
+      assignments, sweep, isMeasured() ? Depth::Measured : Depth::Calibration);
+  size_t numWholes = isMeasured() ? assignments.size() : 0;
+  std::vector<Trial> trials;
   std::vector<Key> keys;
-  for (const Assignment &assignment : assignments) {
-    Trial &whole = wholeTrials.emplace_back();
-    llvm::append_range(whole.roundTrips, sweep.getRoundTrips());
-    for (auto [index, own] : llvm::enumerate(assignment)) {
-      if (!own)
-        continue;
-      whole.layers[index] = *own;
-      if (!known.try_emplace(getKey(index, *own)).second)
-        continue;
-      trials.emplace_back().layers[index] = *own;
-      keys.push_back(getKey(index, *own));
-    }
+  for (const Trial &single : ArrayRef(all).drop_back(numWholes)) {
+    const auto &[index, own] = *single.layers.begin();
+    if (!known.try_emplace(getKey(index, own)).second)
+      continue;
+    trials.push_back(single);
+    keys.push_back(getKey(index, own));
   }
 
   if (!isMeasured()) {
@@ -215,7 +243,7 @@ Advisor::score(ArrayRef<Assignment> assignments, StringRef title) {
                                Metric::RelativeError, Depth::Calibration);
     return wholes;
   }
-  llvm::append_range(trials, wholeTrials);
+  llvm::append_range(trials, ArrayRef(all).take_back(numWholes));
   auto comparisons = sweep.measure(trials, title);
   if (failed(comparisons))
     return failure();
@@ -241,10 +269,7 @@ FailureOr<std::vector<SchemeColumn>> Advisor::scoreSchemes() {
     emitWarning(parts.getModule().getLoc())
         << "without data=, schemes= leaves out the weights that are already "
            "quantized; analyse the float model";
-  std::vector<Assignment> assignments(options.schemes.size());
-  for (auto [word, assignment] : llvm::zip_equal(options.schemes, assignments))
-    for (size_t index = 0; index < layers.size(); ++index)
-      assignment.push_back(withWeights(index, word));
+  std::vector<Assignment> assignments = assignSchemes(layers, schemes, options);
   auto wholes = score(assignments, "schemes");
   if (failed(wholes))
     return failure();
@@ -339,6 +364,24 @@ static LayerConfig getConfig(const LayerSchemes &schemes) {
   return config;
 }
 
+Verdict Advisor::judge() const {
+  ModelComparison comparison =
+      compareForRecord(results.metrics, results.sweep->getMetric(),
+                       options.thresholds.maxDropPercent);
+  return judgeLayers(scores, comparison.accuracy.before, options.thresholds);
+}
+
+Assignment Advisor::follow(const Verdict &verdict) const {
+  Assignment planned;
+  for (auto [layer, analysed, choice] :
+       llvm::zip_equal(layers, schemes, verdict.choices))
+    planned.push_back(
+        choice.scheme
+            ? withWeights(layer, analysed, expand(*choice.scheme), options)
+            : std::nullopt);
+  return planned;
+}
+
 FailureOr<Advice> Advisor::advise(Plan &plan) {
   Metric metric = results.sweep->getMetric();
   double limit = options.thresholds.maxDropPercent;
@@ -349,14 +392,10 @@ FailureOr<Advice> Advisor::advise(Plan &plan) {
   advice.comparison = compareForRecord(results.metrics, metric, limit);
   llvm::append_range(advice.comparison.further, options.extraMetrics);
 
-  Verdict verdict = judgeLayers(scores, advice.comparison.accuracy.before,
-                                options.thresholds);
+  Verdict verdict = judge();
   advice.floatLayers = getNames(verdict.floatLayers);
   advice.aggressiveCandidates = getNames(verdict.aggressiveCandidates);
-  Assignment planned;
-  for (auto [index, choice] : llvm::enumerate(verdict.choices))
-    planned.push_back(choice.scheme ? withWeights(index, expand(*choice.scheme))
-                                    : std::nullopt);
+  Assignment planned = follow(verdict);
   if (options.verify) {
     auto wholes = score(planned, "verifying");
     if (failed(wholes))
@@ -405,4 +444,22 @@ FailureOr<Conclusions> qopt::drawConclusions(const ModelParts &parts,
                                              const SensitivityResults &results,
                                              const AdviceOptions &options) {
   return Advisor(parts, schemes, analysis, results, options).run();
+}
+
+std::vector<Trial> qopt::listSchemeTrials(const ModelParts &parts,
+                                          ArrayRef<LayerSchemes> schemes,
+                                          const Sweep &sweep, Depth depth,
+                                          const AdviceOptions &options) {
+  return getTrials(assignSchemes(parts.getLayers(), schemes, options), sweep,
+                   depth);
+}
+
+std::vector<Trial> qopt::listVerifications(const ModelParts &parts,
+                                           ArrayRef<LayerSchemes> schemes,
+                                           const SensitivityOptions &analysis,
+                                           const SensitivityResults &results,
+                                           const AdviceOptions &options) {
+  Advisor advisor(parts, schemes, analysis, results, options);
+  return getTrials(advisor.follow(advisor.judge()), *results.sweep,
+                   Depth::Measured);
 }

@@ -44,6 +44,20 @@ FailureOr<Conclusions> drawConclusions(const ModelParts &parts,
                                        const SensitivityResults &results,
                                        const AdviceOptions &options);
 
+/// Returns the trials that `drawConclusions` needs for `options.schemes`, at a
+/// `depth` that runs the model.
+std::vector<Trial> listSchemeTrials(const ModelParts &parts,
+                                    ArrayRef<LayerSchemes> schemes,
+                                    const Sweep &sweep, Depth depth,
+                                    const AdviceOptions &options);
+
+/// Returns those that it needs for `options.verify`, given measured `results`.
+std::vector<Trial> listVerifications(const ModelParts &parts,
+                                     ArrayRef<LayerSchemes> schemes,
+                                     const SensitivityOptions &analysis,
+                                     const SensitivityResults &results,
+                                     const AdviceOptions &options);
+
 } // namespace mlir::qopt
 
 #endif // QOPT_LIB_ANALYSIS_SENSITIVITY_ADVISOR_H

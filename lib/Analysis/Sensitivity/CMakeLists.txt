@@ -13,6 +13,7 @@ target_sources(QOptAnalysis PRIVATE
   StepRunner.cpp
   Steps.cpp
   Sweep.cpp
+  TrialShards.cpp
   Variants.cpp
   Verdict.cpp
 )

@@ -8,6 +8,7 @@
 
 #include "Analysis/Sensitivity/Rounding.h"
 #include "Analysis/Sensitivity/Sites.h"
+#include "Analysis/Sensitivity/Stages.h"
 #include "Analysis/Sensitivity/Variants.h"
 #include "Analysis/StoredValues.h"
 
@@ -140,11 +141,10 @@ static std::optional<Trial> quantizeProduct(Operation *product,
   return trial;
 }
 
-/// Returns a trial for each layer, each round trip, and each product that it
-/// adds to `results`.
-static std::vector<Trial> listTrials(ArrayRef<LayerSchemes> schemes,
-                                     SensitivityResults &results) {
-  const Sweep &sweep = *results.sweep;
+/// Returns a trial for each layer, each round trip, and each product that is
+/// quantized.
+static std::vector<Trial> listSingleTrials(const Sweep &sweep,
+                                           ArrayRef<LayerSchemes> schemes) {
   std::vector<Trial> trials;
   std::optional<SchemeWord> dynamic;
   for (auto [index, own] : llvm::enumerate(schemes)) {
@@ -154,12 +154,25 @@ static std::vector<Trial> listTrials(ArrayRef<LayerSchemes> schemes,
   }
   for (Operation *op : sweep.getRoundTrips())
     trials.emplace_back().roundTrips.push_back(op);
-  for (Operation *op : sweep.getProducts()) {
-    if (std::optional<Trial> trial = quantizeProduct(op, sweep, dynamic)) {
+  for (Operation *op : sweep.getProducts())
+    if (std::optional<Trial> trial = quantizeProduct(op, sweep, dynamic))
       trials.push_back(std::move(*trial));
-      results.products.emplace_back(op, nullptr);
-    }
-  }
+  return trials;
+}
+
+TrialLists qopt::listTrials(const Sweep &sweep, ArrayRef<LayerSchemes> schemes,
+                            Depth depth) {
+  TrialLists trials;
+  std::vector<Trial> singles = listSingleTrials(sweep, schemes);
+  if (depth == Depth::Calibration || sweep.canSplit())
+    trials.local = singles;
+  if (depth != Depth::Measured)
+    return trials;
+  trials.output = std::move(singles);
+  Trial &whole = trials.output.emplace_back();
+  for (auto [index, own] : llvm::enumerate(schemes))
+    whole.layers.emplace(index, own);
+  llvm::append_range(whole.roundTrips, sweep.getRoundTrips());
   return trials;
 }
 
@@ -186,16 +199,11 @@ correlate(ArrayRef<SensitivityAttr> layers,
           getRankCorrelation(cheap, divergences)};
 }
 
-/// Runs `trials` and then the whole model, and returns the scores of the
-/// former.
+/// Runs `trials`, the last of which is the whole model, and returns the scores
+/// of the others.
 static FailureOr<std::vector<SensitivityAttr>>
-measure(std::vector<Trial> trials, ArrayRef<LayerSchemes> schemes,
-        SensitivityResults &results) {
+measure(ArrayRef<Trial> trials, SensitivityResults &results) {
   Sweep &sweep = *results.sweep;
-  Trial &whole = trials.emplace_back();
-  for (auto [index, own] : llvm::enumerate(schemes))
-    whole.layers.emplace(index, own);
-  llvm::append_range(whole.roundTrips, sweep.getRoundTrips());
   FailureOr<std::vector<OutputComparison>> comparisons = sweep.measure(trials);
   if (failed(comparisons))
     return failure();
@@ -218,14 +226,18 @@ static LogicalResult scoreWithData(const ModelParts &parts,
                                    Depth depth, SensitivityResults &results) {
   Sweep &sweep = *results.sweep;
   results.samples = sweep.getRunner().getData().getNumSamples();
-  std::vector<Trial> trials = listTrials(schemes, results);
+  TrialLists trials = listTrials(sweep, schemes, depth);
+  for (const Trial &trial :
+       depth == Depth::Measured ? trials.output : trials.local)
+    if (!trial.products.empty())
+      results.products.emplace_back(trial.products.front().first, nullptr);
   FailureOr<std::vector<SensitivityAttr>> scores =
       std::vector<SensitivityAttr>();
   if (depth == Depth::Measured)
-    scores = measure(trials, schemes, results);
+    scores = measure(trials.output, results);
   FailureOr<std::vector<double>> local = std::vector<double>();
   if (succeeded(scores) && (depth == Depth::Calibration || sweep.canSplit()))
-    local = sweep.measureLocally(trials);
+    local = sweep.measureLocally(trials.local);
   if (failed(scores) || failed(local))
     return failure();
 
@@ -268,8 +280,8 @@ static LogicalResult scoreWithData(const ModelParts &parts,
 // Choosing the depth
 //===----------------------------------------------------------------------===//
 
-static FailureOr<Depth> chooseDepth(const ModelParts &parts,
-                                    const SensitivityOptions &options) {
+FailureOr<Depth> qopt::chooseDepth(const ModelParts &parts,
+                                   const SensitivityOptions &options) {
   auto complain = [&] { return emitError(parts.getModule().getLoc()); };
   bool hasData = !options.runner.data.data.empty();
   const Layer *quantized = llvm::find_if(parts.getLayers(), isQuantized);
@@ -290,48 +302,63 @@ static FailureOr<Depth> chooseDepth(const ModelParts &parts,
   return depth;
 }
 
-FailureOr<SensitivityResults>
-mlir::qopt::analyzeSensitivity(const ModelParts &parts,
-                               ArrayRef<LayerSchemes> schemes,
-                               const SensitivityOptions &options) {
-  FailureOr<Depth> depth = chooseDepth(parts, options);
+SweepOptions qopt::getSweepOptions(const SensitivityOptions &options,
+                                   Depth depth) {
+  SweepOptions settings = options;
+  // No output is scored at this depth, so any result will do.
+  if (depth == Depth::Calibration)
+    settings.metric = Metric::RelativeError;
+  return settings;
+}
+
+FailureOr<SensitivityResults> qopt::scoreParts(const ModelParts &parts,
+                                               ArrayRef<LayerSchemes> schemes,
+                                               ModuleOp reference, Depth depth,
+                                               std::unique_ptr<Sweep> sweep,
+                                               bool addsWeightErrors) {
   FailureOr<std::vector<FloatTensor>> originals = std::vector<FloatTensor>();
-  if (succeeded(depth) && options.reference)
-    originals = matchReference(parts.getLayers(), options.reference);
-  if (failed(depth) || failed(originals))
+  if (reference)
+    originals = matchReference(parts.getLayers(), reference);
+  if (failed(originals))
     return failure();
 
   SensitivityResults results;
+  results.sweep = std::move(sweep);
   for (Operation *op : parts.getBareOps())
     results.bareOps.push_back(scoreOp(op));
-  if (*depth >= Depth::Calibration) {
-    SweepOptions settings = options;
-    // No output is scored at this depth, so any result will do.
-    if (*depth == Depth::Calibration)
-      settings.metric = Metric::RelativeError;
-    FailureOr<std::unique_ptr<Sweep>> sweep = Sweep::create(parts, settings);
-    if (failed(sweep))
-      return failure();
-    results.sweep = std::move(*sweep);
-  }
 
-  std::vector<std::optional<double>> weightErrors;
+  std::vector<std::optional<double>> weightErrors(schemes.size());
   for (auto [index, layer] : llvm::enumerate(parts.getLayers())) {
-    if (*depth != Depth::Analytic)
-      weightErrors.push_back(
-          getWeightError(layer, schemes[index],
-                         options.reference ? &(*originals)[index] : nullptr));
+    if (depth != Depth::Analytic && addsWeightErrors)
+      weightErrors[index] = getWeightError(
+          layer, schemes[index], reference ? &(*originals)[index] : nullptr);
     if (results.sweep)
       continue;
     FailureOr<SensitivityAttr> score =
-        *depth == Depth::Analytic ? scoreSteps(layer, schemes[index])
-                                  : scoreWeight(layer, weightErrors.back());
+        depth == Depth::Analytic ? scoreSteps(layer, schemes[index])
+                                 : scoreWeight(layer, weightErrors[index]);
     if (failed(score))
       return failure();
     results.layers.push_back(*score);
   }
   if (results.sweep &&
-      failed(scoreWithData(parts, schemes, weightErrors, *depth, results)))
+      failed(scoreWithData(parts, schemes, weightErrors, depth, results)))
     return failure();
   return results;
+}
+
+FailureOr<SensitivityResults>
+mlir::qopt::analyzeSensitivity(const ModelParts &parts,
+                               ArrayRef<LayerSchemes> schemes,
+                               const SensitivityOptions &options) {
+  FailureOr<Depth> depth = chooseDepth(parts, options);
+  if (failed(depth))
+    return failure();
+  FailureOr<std::unique_ptr<Sweep>> sweep = std::unique_ptr<Sweep>();
+  if (*depth >= Depth::Calibration)
+    sweep = Sweep::create(parts, getSweepOptions(options, *depth));
+  if (failed(sweep))
+    return failure();
+  return scoreParts(parts, schemes, options.reference, *depth,
+                    std::move(*sweep));
 }

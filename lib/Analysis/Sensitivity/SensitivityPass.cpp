@@ -7,6 +7,7 @@
 #include "Analysis/Annotator.h"
 #include "Analysis/MetricNames.h"
 #include "Analysis/Sensitivity/Advisor.h"
+#include "Analysis/Sensitivity/TrialShards.h"
 #include "Support/Units.h"
 #include "mlir/Parser/Parser.h"
 #include "qopt/Analysis/Passes.h"
@@ -292,8 +293,13 @@ LogicalResult AnalyzeSensitivityPass::run(ModuleOp module) {
   Location loc = module.getLoc();
   SensitivityOptions options;
   AdviceOptions adviceOptions;
+  ShardOptions sharding;
   if (failed(report(parse(options), loc)) ||
-      failed(report(parse(adviceOptions), loc)))
+      failed(report(parse(adviceOptions), loc)) ||
+      failed(
+          report(ShardOptions::parse(shard, saveShard, llvm::to_vector(merge))
+                     .moveInto(sharding),
+                 loc)))
     return failure();
   bool isMeasured = !data.empty() &&
                     options.depth.value_or(Depth::Measured) == Depth::Measured;
@@ -304,7 +310,7 @@ LogicalResult AnalyzeSensitivityPass::run(ModuleOp module) {
 
   // A path that cannot be written is reported before minutes of measuring.
   std::unique_ptr<OutputFile> planFile;
-  if (!savePlan.empty() &&
+  if (!savePlan.empty() && !sharding.isShard() &&
       failed(report(OutputFile::create(savePlan).moveInto(planFile), loc)))
     return failure();
   std::optional<ReferenceModel> floatModel;
@@ -315,10 +321,19 @@ LogicalResult AnalyzeSensitivityPass::run(ModuleOp module) {
   }
 
   const ModelParts &parts = annotator.getParts();
-  FailureOr<SensitivityResults> results =
-      analyzeSensitivity(parts, annotator.getSchemes(), options);
-  if (failed(results))
-    return failure();
+  std::optional<SensitivityResults> results;
+  if (sharding.isUsed()) {
+    auto merged = analyzeInShards(parts, annotator.getSchemes(), options,
+                                  adviceOptions, sharding);
+    if (failed(merged) || sharding.isShard())
+      return success(succeeded(merged));
+    results = std::move(*merged);
+  } else {
+    auto whole = analyzeSensitivity(parts, annotator.getSchemes(), options);
+    if (failed(whole))
+      return failure();
+    results = std::move(*whole);
+  }
   FailureOr<Conclusions> conclusions = drawConclusions(
       parts, annotator.getSchemes(), options, *results, adviceOptions);
   if (failed(conclusions))

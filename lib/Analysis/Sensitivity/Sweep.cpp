@@ -6,9 +6,7 @@
 
 #include "qopt/Analysis/Sweep.h"
 
-#include "Analysis/Sensitivity/Checkpoints.h"
-#include "Analysis/Sensitivity/Measurement.h"
-#include "Analysis/Sensitivity/TrialRunner.h"
+#include "Analysis/Sensitivity/ChunkedSweep.h"
 #include "Analysis/Sensitivity/Variants.h"
 
 #include "qopt/Support/Errors.h"
@@ -123,66 +121,6 @@ static FailureOr<Changes> resolve(const Subject &subject, const Trial &trial) {
 // Running them
 //===----------------------------------------------------------------------===//
 
-namespace {
-/// A trial that has batches left.
-struct Job {
-  Changes changes;
-  std::string key;
-  size_t start = 0;
-};
-
-/// Reads the data in chunks that fit in memory, and runs every job on one chunk
-/// before it reads the next.
-class ChunkedSweep : public Sweep {
-public:
-  ChunkedSweep(Subject subject, OutputScorer scorer, Checkpoints checkpoints,
-               const SweepOptions &options)
-      : subject(std::move(subject)), scorer(scorer),
-        checkpoints(std::move(checkpoints)), reference(options.reference),
-        maxMemory(options.maxMemory) {}
-
-  FailureOr<std::vector<OutputComparison>> measure(ArrayRef<Trial> trials,
-                                                   StringRef title) override;
-  FailureOr<std::vector<double>> measureLocally(ArrayRef<Trial> trials,
-                                                StringRef title) override;
-
-  SensitivityAttr score(const OutputComparison &comparison) const override {
-    return scorer.score(comparison);
-  }
-  Metric getMetric() const override { return scorer.getMetric(); }
-  const ModelRunner &getRunner() const override { return subject.runner; }
-  bool canSplit() const override { return subject.sites.canSplit(); }
-  ArrayRef<Operation *> getRoundTrips() const override {
-    return subject.sites.roundTrips.getArrayRef();
-  }
-  ArrayRef<Operation *> getProducts() const override {
-    return subject.sites.products.getArrayRef();
-  }
-
-private:
-  Location getLoc() const { return subject.runner.getEntry().getLoc(); }
-
-  LogicalResult compile();
-  LogicalResult checkReference();
-  FailureOr<std::vector<const Tally *>> tally(ArrayRef<Trial> trials,
-                                              bool isLocal, StringRef title);
-  LogicalResult runJobs(MutableArrayRef<Job> jobs, bool isLocal,
-                        StringRef title);
-  LogicalResult runJob(const Job &job, bool isLocal, size_t first,
-                       Tally &tally);
-
-  Subject subject;
-  OutputScorer scorer;
-  Checkpoints checkpoints;
-  /// Null once it has been checked.
-  ModuleOp reference;
-  int64_t maxMemory;
-  std::unique_ptr<TrialRunner> runner;
-  /// The same runner, if the model is split.
-  StepRunner *stepRunner = nullptr;
-};
-} // namespace
-
 LogicalResult ChunkedSweep::compile() {
   if (runner)
     return success();
@@ -229,7 +167,7 @@ LogicalResult ChunkedSweep::checkReference() {
 }
 
 /// Adds the runner's batches from `first` on to `tally`.
-LogicalResult ChunkedSweep::runJob(const Job &job, bool isLocal, size_t first,
+LogicalResult ChunkedSweep::runJob(const TrialJob &job, size_t first,
                                    Tally &tally) {
   ArrayRef<Batch> batches = runner->getBatches();
   auto addOutput = [&](size_t i, const Tensor &expected, const Tensor &actual) {
@@ -246,39 +184,40 @@ LogicalResult ChunkedSweep::runJob(const Job &job, bool isLocal, size_t first,
     return success();
   };
   if (!job.changes.empty())
-    return isLocal ? stepRunner->runLocally(job.changes, first, addLocal)
-                   : runner->run(job.changes, first, addOutput);
-  for (size_t i = first; !isLocal && i < batches.size(); ++i)
+    return job.isLocal ? stepRunner->runLocally(job.changes, first, addLocal)
+                       : runner->run(job.changes, first, addOutput);
+  for (size_t i = first; !job.isLocal && i < batches.size(); ++i)
     if (failed(addOutput(i, runner->getExpected(i), runner->getExpected(i))))
       return failure();
   return success();
 }
 
-LogicalResult ChunkedSweep::runJobs(MutableArrayRef<Job> jobs, bool isLocal,
+LogicalResult ChunkedSweep::runJobs(MutableArrayRef<TrialJob> jobs,
                                     StringRef title) {
   if (failed(compile()))
     return failure();
   int64_t total = subject.runner.getData().getNumBatches();
   int64_t leastDone = total, left = 0;
-  for (Job &job : jobs) {
+  for (TrialJob &job : jobs) {
     job.start = runner->getStart(job.changes);
     int64_t done = checkpoints.get(job.key).batches;
     leastDone = std::min(leastDone, done);
     left += total - done;
   }
-  llvm::sort(jobs,
-             [](const Job &a, const Job &b) { return a.start < b.start; });
+  llvm::sort(jobs, [](const TrialJob &a, const TrialJob &b) {
+    return a.start < b.start;
+  });
 
   ProgressBar progress(title, left);
   int64_t read = 0, bytes = 0;
   auto runChunk = [&]() -> LogicalResult {
     auto begin = read - static_cast<int64_t>(runner->getBatches().size());
-    for (const Job &job : jobs) {
+    for (const TrialJob &job : jobs) {
       // A copy, so that a failure leaves no partial sums.
       Tally tally = checkpoints.get(job.key);
       if (tally.batches >= read)
         continue;
-      if (failed(runJob(job, isLocal, tally.batches - begin, tally)))
+      if (failed(runJob(job, tally.batches - begin, tally)))
         return failure();
       progress.advance(read - std::exchange(tally.batches, read));
       checkpoints.get(job.key) = tally;
@@ -306,51 +245,55 @@ LogicalResult ChunkedSweep::runJobs(MutableArrayRef<Job> jobs, bool isLocal,
   return success();
 }
 
-FailureOr<std::vector<const Tally *>>
-ChunkedSweep::tally(ArrayRef<Trial> trials, bool isLocal, StringRef title) {
-  std::vector<const Tally *> tallies;
-  std::vector<Job> jobs;
-  llvm::StringSet<> seen;
+FailureOr<std::vector<TrialJob>> ChunkedSweep::getJobs(ArrayRef<Trial> trials,
+                                                       bool isLocal) const {
+  if (isLocal && !canSplit())
+    return emitError(subject.sites.obstacle->getLoc())
+           << "cannot compare the outputs of single layers, as '"
+           << subject.sites.obstacle->getName() << "' " << subject.sites.reason
+           << "; use depth=weights or depth=measured";
+  std::vector<TrialJob> jobs;
   for (const Trial &trial : trials) {
     FailureOr<Changes> changes = resolve(subject, trial);
     if (failed(changes))
       return failure();
     std::string key = Checkpoints::getKey(*changes, isLocal);
-    tallies.push_back(&checkpoints.get(key));
-    if (tallies.back()->batches < subject.runner.getData().getNumBatches() &&
-        seen.insert(key).second)
-      jobs.push_back({std::move(*changes), std::move(key)});
+    jobs.push_back({std::move(*changes), isLocal, std::move(key)});
   }
-  if (!jobs.empty() && failed(runJobs(jobs, isLocal, title)))
-    return failure();
-  return tallies;
+  return jobs;
+}
+
+LogicalResult ChunkedSweep::finish(ArrayRef<TrialJob> jobs, StringRef title) {
+  std::vector<TrialJob> left;
+  llvm::StringSet<> seen;
+  for (const TrialJob &job : jobs)
+    if (!isFinished(job) && seen.insert(job.key).second)
+      left.push_back(job);
+  return left.empty() ? success() : runJobs(left, title);
 }
 
 FailureOr<std::vector<OutputComparison>>
 ChunkedSweep::measure(ArrayRef<Trial> trials, StringRef title) {
-  auto tallies = tally(trials, /*isLocal=*/false, title);
-  if (failed(tallies))
+  FailureOr<std::vector<TrialJob>> jobs = getJobs(trials, /*isLocal=*/false);
+  if (failed(jobs) || failed(finish(*jobs, title)))
     return failure();
   std::vector<OutputComparison> comparisons;
-  for (const Tally *each : *tallies)
-    if (failed(scorer.checkCounted(comparisons.emplace_back(each->output))))
+  for (const TrialJob &job : *jobs) {
+    comparisons.push_back(getTally(job).output);
+    if (failed(scorer.checkCounted(comparisons.back())))
       return failure();
+  }
   return comparisons;
 }
 
 FailureOr<std::vector<double>>
 ChunkedSweep::measureLocally(ArrayRef<Trial> trials, StringRef title) {
-  if (!canSplit())
-    return emitError(subject.sites.obstacle->getLoc())
-           << "cannot compare the outputs of single layers, as '"
-           << subject.sites.obstacle->getName() << "' " << subject.sites.reason
-           << "; use depth=weights or depth=measured";
-  auto tallies = tally(trials, /*isLocal=*/true, title);
-  if (failed(tallies))
+  FailureOr<std::vector<TrialJob>> jobs = getJobs(trials, /*isLocal=*/true);
+  if (failed(jobs) || failed(finish(*jobs, title)))
     return failure();
   std::vector<double> errors;
-  for (const Tally *each : *tallies)
-    errors.push_back(each->local.get());
+  for (const TrialJob &job : *jobs)
+    errors.push_back(getTally(job).local.get());
   return errors;
 }
 
@@ -370,8 +313,8 @@ static LogicalResult checkRestorable(const ModelParts &parts,
   return success();
 }
 
-FailureOr<std::unique_ptr<Sweep>> Sweep::create(const ModelParts &parts,
-                                                const SweepOptions &options) {
+FailureOr<std::unique_ptr<ChunkedSweep>>
+ChunkedSweep::create(const ModelParts &parts, const SweepOptions &options) {
   FailureOr<std::vector<FloatTensor>> originals = std::vector<FloatTensor>();
   if (options.reference)
     originals = matchReference(parts.getLayers(), options.reference);
@@ -396,6 +339,14 @@ FailureOr<std::unique_ptr<Sweep>> Sweep::create(const ModelParts &parts,
       Checkpoints::open(subject, options.reference, scorer->getMetric());
   if (failed(checkpoints))
     return failure();
-  return std::unique_ptr<Sweep>(std::make_unique<ChunkedSweep>(
-      std::move(subject), *scorer, std::move(*checkpoints), options));
+  return std::make_unique<ChunkedSweep>(std::move(subject), *scorer,
+                                        std::move(*checkpoints), options);
+}
+
+FailureOr<std::unique_ptr<Sweep>> Sweep::create(const ModelParts &parts,
+                                                const SweepOptions &options) {
+  auto sweep = ChunkedSweep::create(parts, options);
+  if (failed(sweep))
+    return failure();
+  return std::unique_ptr<Sweep>(std::move(*sweep));
 }

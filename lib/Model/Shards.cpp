@@ -1,0 +1,293 @@
+//===- Shards.cpp - Results of one job from many machines -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Model/Shards.h"
+
+#include "Model/CacheKeys.h"
+#include "qopt/Support/Errors.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/BLAKE3.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/LEB128.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
+#include "llvm/TargetParser/Host.h"
+
+#include <set>
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+static constexpr StringLiteral kShardMagic = "qopt-shard ";
+/// Covers the meaning of each pass's words too.
+static constexpr int64_t kShardVersion = 1;
+static constexpr int64_t kMaxShards = 1'000'000;
+static constexpr int64_t kLastRound = 2;
+
+static std::string getChecksum(StringRef bytes) {
+  return llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(bytes)),
+                     /*LowerCase=*/true);
+}
+
+/// Reads `K/N`, where K counts from 1.
+static bool parsePosition(StringRef text, int64_t &index, int64_t &count) {
+  auto [first, second] = text.split('/');
+  if (first.getAsInteger(10, index) || second.getAsInteger(10, count) ||
+      index < 1 || index > count || count > kMaxShards)
+    return false;
+  --index;
+  return true;
+}
+
+llvm::Expected<ShardOptions> ShardOptions::parse(StringRef shard,
+                                                 StringRef output,
+                                                 ArrayRef<std::string> merge) {
+  ShardOptions options;
+  options.output = output;
+  options.merge = merge;
+  if (!shard.empty() && !parsePosition(shard, options.index, options.count))
+    return makeError("shard= must be K/N with 1 <= K <= N <= {0}, got '{1}'",
+                     kMaxShards, shard);
+  if (!shard.empty() && output.empty())
+    return makeError("shard= needs save-shard=FILE for its results");
+  if (shard.empty() && !output.empty())
+    return makeError("save-shard= needs shard=K/N");
+  return options;
+}
+
+//===----------------------------------------------------------------------===//
+// Reading files
+//===----------------------------------------------------------------------===//
+
+/// Returns what follows the first line of `text`, if that line vouches for it.
+static llvm::Expected<StringRef> getCheckedBody(StringRef text) {
+  auto [line, body] = text.split('\n');
+  if (!line.consume_front(kShardMagic))
+    return makeError("it is not a file that save-shard= wrote");
+  auto [spelled, checksum] = line.split(' ');
+  int64_t version = 0;
+  if (!spelled.getAsInteger(10, version) && version != kShardVersion)
+    return makeError("version must be {0}, got {1}", kShardVersion, version);
+  if (version != kShardVersion || checksum != getChecksum(body))
+    return makeError("it is damaged or incomplete; copy it again, or run its "
+                     "shard again");
+  return body;
+}
+
+static llvm::Error readShard(ShardFile &file) {
+  auto buffer = llvm::MemoryBuffer::getFile(file.path);
+  if (!buffer)
+    return llvm::createStringError(describe(buffer.getError()));
+  llvm::Expected<StringRef> body = getCheckedBody((*buffer)->getBuffer());
+  if (!body)
+    return body.takeError();
+  auto [lines, payload] = body->split("\n\n");
+  for (StringRef line : llvm::split(lines, '\n')) {
+    auto [key, value] = line.split('=');
+    file.header[key] = value;
+  }
+  if (!parsePosition(file.header.lookup("shard"), file.index, file.count) ||
+      !llvm::to_integer(file.header.lookup("round"), file.round, 10) ||
+      file.round < 1 || file.round > kLastRound)
+    return makeError("its header does not say which shard it is");
+
+  const char *problem = nullptr;
+  for (const uint8_t *next = payload.bytes_begin();
+       next != payload.bytes_end() && !problem;)
+    file.words.push_back(
+        llvm::decodeSLEB128AndInc(next, payload.bytes_end(), &problem));
+  return problem ? llvm::createStringError(problem) : llvm::Error::success();
+}
+
+/// Returns `path`, or the files of shards in it if it is a folder.
+static llvm::Expected<std::vector<std::string>> listShards(StringRef path) {
+  namespace fs = llvm::sys::fs;
+  if (!fs::is_directory(path))
+    return std::vector{path.str()};
+  std::vector<std::string> paths;
+  std::error_code code;
+  for (fs::directory_iterator it(path, code), end; it != end && !code;
+       it.increment(code)) {
+    StringRef name = llvm::sys::path::filename(it->path());
+    if (!name.starts_with(".") && name.ends_with_insensitive(".shard"))
+      paths.push_back(it->path());
+  }
+  if (code)
+    return makeError("cannot list '{0}': {1}", path, describe(code));
+  if (paths.empty())
+    return makeError("folder '{0}' holds no .shard file", path);
+  llvm::sort(paths);
+  return paths;
+}
+
+static llvm::Error inShard(const ShardFile &file, llvm::Error error) {
+  return withContext("cannot merge '" + file.path + "'", std::move(error));
+}
+
+static llvm::Expected<std::vector<ShardFile>>
+readShards(ArrayRef<std::string> sources) {
+  std::vector<ShardFile> files;
+  for (StringRef source : sources) {
+    llvm::Expected<std::vector<std::string>> paths = listShards(source);
+    if (!paths)
+      return paths.takeError();
+    for (const std::string &path : *paths) {
+      ShardFile &file = files.emplace_back();
+      file.path = path;
+      if (llvm::Error error = readShard(file))
+        return inShard(file, std::move(error));
+    }
+  }
+  return files;
+}
+
+//===----------------------------------------------------------------------===//
+// The job
+//===----------------------------------------------------------------------===//
+
+FailureOr<Shards> Shards::open(const ShardOptions &options, StringRef pass,
+                               const ModelRunner &runner) {
+  auto module = runner.getEntry()->getParentOfType<ModuleOp>();
+  Shards shards(options, module.getLoc());
+  // A path that cannot be written is reported before hours of measuring.
+  if (options.isShard() &&
+      failed(report(OutputFile::create(options.output).moveInto(shards.output),
+                    shards.loc)))
+    return failure();
+  if (failed(
+          report(readShards(options.merge).moveInto(shards.files), shards.loc)))
+    return failure();
+  FailureOr<uint64_t> data = hashData(runner);
+  if (failed(data))
+    return failure();
+
+  const EvaluatorOptions &evaluator = runner.getOptions().evaluator;
+  if (evaluator.target == "host" || evaluator.target == "cpu")
+    shards.cpu = llvm::sys::getHostCPUName();
+  std::string model;
+  llvm::raw_string_ostream os(model);
+  describeModel(module, os);
+  shards.require("qopt", QOPT_VERSION);
+  shards.require("pass", pass);
+  shards.requireDigest("model", model, "another model");
+  shards.require("entry", evaluator.entry);
+  shards.require("data", llvm::utohexstr(*data, /*LowerCase=*/true),
+                 "other samples, labels, mask or batch size");
+  shards.require("evaluator", evaluator.target);
+  shards.require("lower", evaluator.lower);
+  return shards;
+}
+
+void Shards::require(StringRef key, StringRef value, StringRef difference) {
+  llvm::erase_if(requirements,
+                 [&](const Requirement &old) { return old.key == key; });
+  std::string escaped;
+  llvm::raw_string_ostream os(escaped);
+  llvm::printEscapedString(value, os);
+  requirements.push_back({key.str(), escaped, difference.str()});
+}
+
+void Shards::requireDigest(StringRef key, StringRef text,
+                           StringRef difference) {
+  require(key, getChecksum(text), difference);
+}
+
+llvm::Error Shards::check(const ShardFile &file) const {
+  for (const Requirement &wanted : requirements) {
+    std::string value = file.header.lookup(wanted.key);
+    if (value == wanted.value)
+      continue;
+    if (!wanted.difference.empty())
+      return makeError("it was made with {0}", wanted.difference);
+    return makeError("it was made with {0} '{1}', but this run has '{2}'",
+                     wanted.key, value, wanted.value);
+  }
+  return llvm::Error::success();
+}
+
+bool Shards::hasRound(int64_t round) const {
+  return llvm::any_of(
+      files, [&](const ShardFile &file) { return file.round == round; });
+}
+
+/// Names the first few of the shards that are null.
+static llvm::Error checkComplete(ArrayRef<const ShardFile *> shards,
+                                 int64_t round) {
+  constexpr size_t kMaxNamed = 10;
+  size_t total = llvm::count(shards, nullptr);
+  if (total == 0)
+    return llvm::Error::success();
+  SmallVector<std::string> named;
+  for (auto [index, file] : llvm::enumerate(shards))
+    if (!file && named.size() < kMaxNamed)
+      named.push_back(llvm::formatv("{0}/{1}", index + 1, shards.size()));
+  return makeError("merge= lacks shard{0} {1}{2}{3}", total == 1 ? "" : "s",
+                   llvm::join(named, ", "),
+                   total > kMaxNamed
+                       ? " and " + std::to_string(total - kMaxNamed) + " more"
+                       : "",
+                   round == 1 ? "" : " of round " + std::to_string(round));
+}
+
+FailureOr<std::vector<const ShardFile *>>
+Shards::getRound(int64_t round) const {
+  std::vector<const ShardFile *> shards;
+  const ShardFile *first = nullptr;
+  std::set<std::string> cpus;
+  auto add = [&](const ShardFile &file) -> llvm::Error {
+    if (llvm::Error error = check(file))
+      return error;
+    if (!first) {
+      first = &file;
+      shards.resize(file.count);
+    }
+    if (file.count != first->count)
+      return makeError("it is one of {0} shards, but '{1}' is one of {2}",
+                       file.count, first->path, first->count);
+    if (const ShardFile *same = std::exchange(shards[file.index], &file))
+      return makeError("shard {0}/{1} was already given as '{2}'",
+                       file.index + 1, file.count, same->path);
+    cpus.insert(file.header.lookup("cpu"));
+    return llvm::Error::success();
+  };
+  for (const ShardFile &file : files)
+    if (file.round == round && failed(report(inShard(file, add(file)), loc)))
+      return failure();
+  if (!first)
+    return emitError(loc) << "merge= lacks the shards of round " << round;
+  if (failed(report(checkComplete(shards, round), loc)))
+    return failure();
+  if (cpus.size() > 1)
+    emitWarning(loc) << "the shards ran on different CPUs ("
+                     << llvm::join(cpus, ", ")
+                     << "), so the last bits may be those of no single run; "
+                        "name one CPU with evaluator=, or use "
+                        "evaluator=reference";
+  return shards;
+}
+
+LogicalResult Shards::refuseWords(const ShardFile &file) const {
+  return report(inShard(file, makeError("its results do not fit its header")),
+                loc);
+}
+
+LogicalResult Shards::save(int64_t round, ArrayRef<int64_t> words) {
+  assert(output && round <= kLastRound && "this run is no such shard");
+  std::string body;
+  llvm::raw_string_ostream os(body);
+  os << "shard=" << options.index + 1 << '/' << options.count << '\n'
+     << "round=" << round << '\n'
+     << "cpu=" << cpu << '\n';
+  for (const Requirement &requirement : requirements)
+    os << requirement.key << '=' << requirement.value << '\n';
+  os << '\n';
+  for (int64_t word : words)
+    llvm::encodeSLEB128(word, os);
+  output->os() << kShardMagic << kShardVersion << ' ' << getChecksum(body)
+               << '\n'
+               << body;
+  return report(output->commit(), loc);
+}
