@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from qopt._files import StrPath, absolute, scratch
 from qopt._library import CompareOptions, CompileOptions, library
 from qopt._native import Module, OptionValue, Pass, encode, encode_list, unsigned
 from qopt._results import COMPARISON_SUFFIXES, REPORT_SUFFIXES, Comparison, Plan, Report
+from qopt._shards import run_passes
 from qopt._tensors import TensorSpec
 from qopt.compiled import CompiledModel
 
@@ -111,11 +113,25 @@ class Model:
         """Runs any passes of `qopt-opt`, given as for its `--pass-pipeline`."""
         return Model(self._module.run_pipeline(pipeline), self._entry)
 
-    def calibrate(self, data: Data, **options: OptionValue) -> "Model":
-        """Returns the model with the statistics of its activations, as `--qopt-calibrate` does."""
+    def calibrate(
+        self,
+        data: Data,
+        *,
+        executor: Executor | None = None,
+        shards: int | None = None,
+        **options: OptionValue,
+    ) -> "Model":
+        """Returns the model with the statistics of its activations, as `--qopt-calibrate` does.
+
+        Args:
+            data: The samples to run it on.
+            executor: Runs shards of the work, such as on a cluster. The result is the same.
+            shards: How many shards the executor gets; 8 by default.
+        """
         with self._spool(data, None, options) as samples:
             given = {"data": samples.data, "entry": self._entry, **options}
-            return self._run(Pass("qopt-calibrate", given))
+            passes = [Pass("qopt-calibrate", given)]
+            return Model(run_passes(self._module, passes, executor, shards), self._entry)
 
     def analyze(
         self,
@@ -131,6 +147,8 @@ class Model:
         size: bool | Mapping[str, OptionValue] = True,
         speed: bool | Mapping[str, OptionValue] = True,
         sensitivity: bool = True,
+        executor: Executor | None = None,
+        shards: int | None = None,
         **options: OptionValue,
     ) -> Report:
         """Finds each layer's size, speed and sensitivity, as it is or if it were quantized.
@@ -147,6 +165,8 @@ class Model:
             size: Whether to run `--qopt-analyze-size`, or its further options.
             speed: The same for `--qopt-analyze-speed`.
             sensitivity: Whether to run `--qopt-analyze-sensitivity`, which gets `options`.
+            executor: Runs shards of the measurements, as for `calibrate`.
+            shards: How many shards the executor gets.
         """
         with self._spool(data, labels, options) as samples, scratch() as folder:
             assumed: dict[str, OptionValue] = {
@@ -173,7 +193,7 @@ class Model:
                 passes.append(Pass("qopt-analyze-sensitivity", measuring))
             elif unused := options.keys() - reading.keys():
                 raise TypeError(f"'{min(unused)}' needs the sensitivity analysis")
-            self._run(*passes, *_write_reports(folder))
+            run_passes(self._module, [*passes, *_write_reports(folder)], executor, shards)
             return Report._read(folder / "report")
 
     def _run_planner(
