@@ -9,9 +9,9 @@ import sys
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from qopt._load import load
 from qopt._model import Model
 from qopt._results import COMPARISON_SUFFIXES, REPORT_SUFFIXES, Comparison, Report, check_suffix
 
+_T = TypeVar("_T")
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _MODEL_FILE = "model.mlirbc"
 _OUTPUT_FILES = (_MODEL_FILE, "plan.json", "report.html", "libmodel.so", "libmodel.h")
 
@@ -47,14 +49,29 @@ def _model_file(path: Path) -> Path:
     return path / _MODEL_FILE if path.is_dir() else path
 
 
+def _is_onnx(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() == ".onnx"
+
+
 def _open_model(path: Path, args: argparse.Namespace) -> Model:
-    if path.suffix.lower() == ".onnx":
-        path.stat()  # A missing file is reported before a missing importer.
-        if args.entry is None:
-            return from_onnx(path, shapes=dict(args.shape or ()))
-    if args.shape and path == args.model:
-        raise ValueError("--shape is for an ONNX model, without --entry")
-    return load(_model_file(path), entry=args.entry)
+    if args.shape and not _is_onnx(args.model) and not _is_onnx(vars(args).get("reference")):
+        raise ValueError("--shape is for an ONNX model")
+    if not _is_onnx(path):
+        return load(_model_file(path), entry=args.entry)
+    if args.entry:
+        raise ValueError("--entry is for an MLIR model")
+    path.stat()  # A missing file is reported before a missing importer.
+    return from_onnx(path, shapes=dict(args.shape or ()))
+
+
+@contextmanager
+def _committed(staging: AbstractContextManager[_T]) -> Iterator[_T]:
+    """Lets no signal come between the moves that end `staging`."""
+    caught = [number for number in _STOP_SIGNALS if signal.getsignal(number) is _stop]
+    with staging as places:
+        yield places
+        _handle(caught, signal.SIG_IGN)
+    _handle(caught, signal.SIG_DFL)
 
 
 @contextmanager
@@ -91,7 +108,7 @@ def _quantize(args: argparse.Namespace) -> None:
     if _model_file(args.model).resolve() == (args.output / _MODEL_FILE).resolve():
         raise ValueError("the result would replace the model; choose another -o")
 
-    with _staged_folder(args.output) as places:
+    with _committed(_staged_folder(args.output)) as places:
         model = _open_model(args.model, args)
         if args.data is not None and not schemes:
             result = model.auto_quantize(args.data, **budgets, **shared)
@@ -110,7 +127,6 @@ def _quantize(args: argparse.Namespace) -> None:
                 for name in "libmodel.so", "libmodel.h":
                     shutil.move(folder / name, places[name])
         written = [name for name in _OUTPUT_FILES if places[name].exists()]
-        _ignore_interrupts()
     for name in _OUTPUT_FILES:
         if name not in written and (args.output / name).exists():
             _say("warning", f"'{args.output / name}' is not of this run")
@@ -124,11 +140,10 @@ def _shown(outputs: Sequence[Path], suffixes: tuple[str, ...]) -> Iterator[list[
     for path in outputs:
         check_suffix(path, suffixes)
     results: list[Report | Comparison] = []
-    with staged(outputs) as places:
+    with _committed(staged(outputs)) as places:
         yield results
         for place in places:
             results[0].save(place)
-        _ignore_interrupts()
     print(results[0])
 
 
@@ -176,7 +191,7 @@ def _read_inputs(paths: Sequence[Path], model: Model) -> list[Any]:
 
 
 def _run(args: argparse.Namespace) -> None:
-    with staged(args.output) as places:
+    with _committed(staged(args.output)) as places:
         model = _open_model(args.model, args)
         if places and len(places) != len(model.results):
             count = len(model.results)
@@ -186,7 +201,6 @@ def _run(args: argparse.Namespace) -> None:
         for place, result in zip(places, results, strict=False):
             with place.open("wb") as file:
                 np.save(file, result)
-        _ignore_interrupts()
     for index, result in enumerate([] if places else results):
         print(f"result {index}: {result.dtype} {list(result.shape)}\n{result}")
 
@@ -195,17 +209,13 @@ class _Stopped(BaseException):
     """A signal asks the command to end."""
 
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-
-def _ignore_interrupts() -> None:
-    """Lets the command move or remove its files undisturbed."""
-    for number in _STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
+def _handle(numbers: Sequence[int], handler: Any) -> None:
+    for number in numbers:
+        signal.signal(number, handler)
 
 
 def _stop(number: int, _: object) -> NoReturn:
-    _ignore_interrupts()
+    _handle(_STOP_SIGNALS, signal.SIG_IGN)  # Temporary files are yet to be removed.
     raise _Stopped(number)
 
 
@@ -217,9 +227,7 @@ def _die_of(number: int) -> None:
 
 def main() -> int:
     commands = {"quantize": _quantize, "analyze": _analyze, "compare": _compare, "run": _run}
-    for number in _STOP_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _stop)
+    _handle([x for x in _STOP_SIGNALS if signal.getsignal(x) != signal.SIG_IGN], _stop)
     warnings.showwarning = lambda message, *_, **__: _say("warning", message)
     logger = logging.getLogger("qopt")
     logger.addHandler(_RemarkHandler())

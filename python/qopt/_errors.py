@@ -20,7 +20,7 @@ class Diagnostic:
         return "; ".join([self.message, *self.notes])
 
 
-class Error(RuntimeError):
+class Error(Exception):
     """qopt could not do what it was asked. `diagnostics` has all that the compiler said."""
 
     def __init__(self, message: str, diagnostics: Sequence[Diagnostic] = ()) -> None:
@@ -32,7 +32,7 @@ class ModelImportError(Error):
     """A model cannot be read, or cannot be expressed in the IR that qopt reads."""
 
 
-class ModelError(Error):
+class ModelError(Error, RuntimeError):
     """A check inside a compiled model failed, such as that of an index."""
 
 

@@ -205,6 +205,8 @@ class Model:
         *,
         apply: bool,
     ) -> Quantized:
+        if "output" in options:
+            raise TypeError("the plan is returned; write it with its 'save', not with 'output'")
         if isinstance(pins := options.get("pin"), Mapping):
             options["pin"] = [f"{glob}={candidate}" for glob, candidate in pins.items()]
         for key in "candidates", "pin", "include", "exclude":

@@ -11,28 +11,28 @@ from support import ROOT, TIMEOUT
 ENVIRONMENT = {"PYTHONPATH": str(ROOT / "python")}
 FEW = ["u4-affine-channel-f16", "i8-symmetric-channel", "f16"]
 
-# Each call takes some milliseconds, so a million samples take an hour.
+# Each call takes some milliseconds, so a million samples take hours.
 SLOW_MODEL = """
-func.func @main(%x: tensor<1x1xf32>) -> tensor<1x1xf32> {
+func.func @main(%x: tensor<1x2xf32>) -> tensor<1x2xf32> {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %n = arith.constant 1000000 : index
-  %y = scf.for %i = %c0 to %n step %c1 iter_args(%a = %x) -> tensor<1x1xf32> {
-    %b = math.cos %a : tensor<1x1xf32>
-    scf.yield %b : tensor<1x1xf32>
+  %y = scf.for %i = %c0 to %n step %c1 iter_args(%a = %x) -> tensor<1x2xf32> {
+    %b = math.cos %a : tensor<1x2xf32>
+    scf.yield %b : tensor<1x2xf32>
   }
-  %w = arith.constant dense<2.0> : tensor<1x1xf32>
-  %zero = arith.constant dense<0.0> : tensor<1x1xf32>
-  %z = linalg.matmul ins(%y, %w : tensor<1x1xf32>, tensor<1x1xf32>)
-      outs(%zero : tensor<1x1xf32>) -> tensor<1x1xf32>
-  return %z : tensor<1x1xf32>
+  %w = arith.constant dense<[[2.0, 0.0], [0.0, 1.0]]> : tensor<2x2xf32>
+  %zero = arith.constant dense<0.0> : tensor<1x2xf32>
+  %z = linalg.matmul ins(%y, %w : tensor<1x2xf32>, tensor<2x2xf32>)
+      outs(%zero : tensor<1x2xf32>) -> tensor<1x2xf32>
+  return %z : tensor<1x2xf32>
 }
 """
 
 
 def write_slow_job(folder):
     (folder / "slow.mlir").write_text(SLOW_MODEL)
-    np.save(folder / "many.npy", np.ones((1_000_000, 1), np.float32))
+    np.save(folder / "many.npy", np.ones((1_000_000, 2), np.float32))
 
 
 def python(*args, cwd=None, status=0, **variables):

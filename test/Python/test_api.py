@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import pickle
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -145,6 +146,31 @@ def test_files_and_pickles_hold_the_weights(tmp_path):
     assert copy.layers == derived.layers
     (actual,) = copy.compile()(**np.load(MODELS / "resnet.inputs.npz"))
     assert relative_error(np.load(MODELS / "resnet.output.npy"), actual) < 1e-5
+
+
+def test_models_share_weights_and_free_them(tmp_path):
+    code = """if True:
+        import os, qopt
+        def megabytes():
+            pages = open("/proc/self/statm").read().split()
+            return (int(pages[1]) - int(pages[2])) * os.sysconf("SC_PAGE_SIZE") >> 20
+        model = qopt.load("big.mlirbc")
+        start = megabytes()
+        copies = [model.run_pipeline("cse") for _ in range(4)]
+        assert megabytes() - start < 32, "the weights were copied"
+        small = model.quantize()
+        del model, copies
+        assert megabytes() - start < -24, "the float weights were kept"
+    """
+    weight = np.resize(NET.x, (4096, 4096))
+    text = Network(widths=(7, 9)).ir().replace("x7x", "x4096x").replace("9xf32", "4096xf32")
+    text = re.sub(
+        r"(%w0 = arith.constant) .*", r"\1 dense_resource<w> : tensor<4096x4096xf32>", text
+    )
+    text = re.sub(r'dense<".*">', "dense<0.0>", text).replace("<7x", "<4096x")
+    text += f'{{-# dialect_resources: {{builtin: {{w: "0x04000000{weight.tobytes().hex()}"}}}} #-}}'
+    qopt.load(text.encode()).save(tmp_path / "big.mlirbc")
+    python("-c", code, cwd=tmp_path)
 
 
 def test_an_exported_library_gives_the_same_bits(model, compiled, tmp_path):

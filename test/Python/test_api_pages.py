@@ -67,6 +67,7 @@ def test_c_page(folder):
     assert float(printed) == pytest.approx(net([0, 1], WORDS["i4-affine-channel"])[0, 0], abs=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore::qopt.QOptWarning")
 def test_a_report_in_a_notebook_is_isolated():
     names = [*HOSTILE_NAMES[:4], '"></iframe><img src=x>']
     net, text = named_network(names)

@@ -30,7 +30,7 @@ except KeyboardInterrupt:
         if thread.name == "qopt":
             thread.join()
     assert model.to_bytes() == before
-    print(model.calibrate(np.ones((1, 1))).quantize().compile()([[1.0]])[0].item())
+    print(model.calibrate(np.ones((1, 2))).quantize().compile()([[1.0, 1.0]])[0][0, 0])
 """
 BAR = re.compile(rb"\| [1-9]\d*/\d+ ")
 
