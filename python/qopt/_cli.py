@@ -153,6 +153,8 @@ def _analyze(args: argparse.Namespace) -> None:
         is_static = all(None not in spec.shape for spec in model.inputs)
         if args.data is None and not is_static:
             _say("warning", "the inputs' shapes vary, so speed needs --data")
+        if args.data is not None and (args.activations == "static" or args.plan):
+            model = model.calibrate(args.data, **_pick(args, "mask", "batch"))
         report = model.analyze(
             args.data,
             reference=args.reference and _open_model(args.reference, args),

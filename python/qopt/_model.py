@@ -157,7 +157,7 @@ class Model:
             data: Samples to measure sensitivity on. They also give the shapes of dynamic inputs.
             labels: Their classes, to measure accuracy.
             weights: The scheme to assume for float layers; by default int8 for each channel.
-            activations: How to assume that their inputs are quantized.
+            activations: How to assume that their inputs are quantized. `static` needs `calibrate`.
             activation_scheme: The scheme to assume for those.
             plan: A plan to assume instead.
             reference: The float model that this quantized one came from.
@@ -178,9 +178,6 @@ class Model:
             reading: dict[str, OptionValue] = {"data": samples.data, "entry": self._entry}
             reading |= {key: options.get(key) for key in ("batch", "inputs")}
             passes = []
-            if sensitivity and activations == "static" and data is not None:
-                running = {key: options.get(key) for key in ("mask", "evaluator", "lower")}
-                passes.append(Pass("qopt-calibrate", reading | running))
             for name, choice in ("size", size), ("speed", speed):
                 if choice is not False:
                     own = {"shapes": _as_list(shapes), **({} if choice is True else choice)}

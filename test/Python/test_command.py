@@ -72,6 +72,15 @@ def test_analyze_and_compare(command, tmp_path):
     assert schemes[0]["accuracy"]["after"] == pytest.approx(agreement)
 
 
+def test_analyze_calibrates_for_a_plan(command, tmp_path):
+    static = qopt.PlannedLayer("fc0", INT4, "static", "i8-affine-tensor")
+    qopt.Plan((static, qopt.PlannedLayer("fc1", "f32"))).save(tmp_path / "plan.json")
+    command("analyze float.mlir --data x.npy --plan plan.json -o r.json")
+    total = json.loads((tmp_path / "r.json").read_text())["total"]["sensitivity"]
+    expected = relative_error(NET(), NET([0], WORDS[INT4], WORDS["i8-affine-tensor"]))
+    assert total["output_error"] == pytest.approx(expected, rel=DIGITS)
+
+
 def test_run_matches_arrays_by_name(command, tmp_path):
     arrays = np.load(MODELS / "distilbert.inputs.npz")
     np.savez(tmp_path / "in.npz", **{name: arrays[name] for name in reversed(arrays.files)})
