@@ -135,6 +135,26 @@ def test_bfloat16_weights(check):
     assert model.layers == ("fc",)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        (lambda: nn.Linear(8, 3), (2, 5, 8)),
+        (lambda: nn.Linear(8, 3, bias=False), (2, 5, 8)),
+        (lambda: nn.Conv2d(2, 3, 2), (1, 2, 4, 4)),
+    ],
+)
+def test_half_precision_layers_are_quantized(layer, shape, dtype):
+    module = Function(lambda m, x: m.fc(x).float(), fc=layer().to(dtype))
+    x = torch.randn(shape).to(dtype)
+    model = qopt.from_torch(module, [x])
+    assert model.layers == ("fc",)
+    (got,) = model.quantize(weights="binary-symmetric-tensor-abs_mean").compile()(x)
+    weight = module.fc.weight
+    weight.data = weight.sign() * weight.abs().mean()
+    np.testing.assert_allclose(got, module(x).detach().numpy(), rtol=0, atol=3e-2)
+
+
 def test_boolean_buffer(check):
     module = Function(lambda m, x: torch.where(m.keep, x, 0.0))
     module.register_buffer("keep", torch.rand(3, 11) < 0.5, persistent=False)

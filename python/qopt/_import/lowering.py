@@ -89,6 +89,41 @@ def _flatten_before_views(module: ir.Module) -> None:
         view.operands[0] = flatten.result
 
 
+def _is_made_by(value: ir.Value, name: str) -> bool:
+    return isinstance(value, ir.OpResult) and value.owner.operation.name == name
+
+
+def _extend_before_transposes(module: ir.Module) -> None:
+    """Lets qopt find the weight of an f16 or bf16 `nn.Linear` that has a bias.
+
+    torch-mlir extends the transposed weight to f32, and a layer must read a view of the extension.
+    """
+    for extend in _all_ops(module):
+        if extend.name != "linalg.generic" or len(extend.operands) != 2:
+            continue
+        transposed, output = extend.operands
+        body = [op.operation.name for op in extend.regions[0].blocks[0].operations]
+        maps = extend.attributes["indexing_maps"]
+        if body != ["arith.extf", "linalg.yield"] or maps[0] != maps[1]:
+            continue
+        if not _is_made_by(transposed, "linalg.transpose"):
+            continue
+        weight = transposed.owner.operands[0]
+        if not _is_made_by(weight, "arith.constant"):
+            continue
+        with ir.InsertionPoint(extend), extend.location:
+            wide = ir.RankedTensorType.get(weight.type.shape, output.type.element_type)
+            empty = ir.Operation.create("tensor.empty", results=[wide])
+            first, second = extend.clone(), transposed.owner.operation.clone()
+        first.operands[0], first.operands[1] = weight, empty.result
+        first.operation.result.set_type(wide)
+        second.operands[0], second.operands[1] = first.operation.result, output
+        second.operation.result.set_type(output.type)
+        for argument in second.regions[0].blocks[0].arguments:
+            argument.set_type(wide.element_type)
+        extend.result.replace_all_uses_with(second.operation.result)
+
+
 def _check_dialects(module: ir.Module) -> None:
     """Refuses ops that torch-mlir leaves in dialects of its own, such as `tm_tensor.sort`."""
     for op in _all_ops(module):
@@ -105,6 +140,8 @@ def lower(module: ir.Module, to_backend: str, inputs: Sequence[str]) -> Model:
         _run(module, to_backend)
         _flatten_before_views(module)
         _run(module, f"{_to_linalg()},{_CLEAN_UP}")
+        _extend_before_transposes(module)
+        _run(module, _CLEAN_UP)
         _check_dialects(module)
         main = ir.SymbolTable(module.operation)["main"]
         for key in [key for key in main.attributes if key.startswith("torch.")]:
