@@ -6,6 +6,7 @@
 
 #include "CAPI/Job.h"
 
+#include "mlir/IR/BuiltinAttributes.h"
 #include "qopt/Support/Errors.h"
 #include "llvm/Support/Parallel.h"
 
