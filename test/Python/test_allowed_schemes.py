@@ -41,7 +41,7 @@ def test_mixes_allowed_schemes_only(command, tmp_path):
         ("matmul", INT4, "none"),
     }
     plan = json.loads((tmp_path / "report.json").read_text())["plan"]
-    assert [budget["measured"] for budget in plan["budgets"]] == [False, False]
+    assert [budget["basis"] for budget in plan["budgets"]] == ["exact", "estimated"]
     assert "predicted from its profile, not measured" in " ".join(plan["notes"])
 
 
@@ -64,7 +64,14 @@ def test_lookups_have_their_own_list(command, tmp_path):
     allowed = {"matmul": ["i8-symmetric-channel:dynamic"], "embedding": ["f16"]}
     inputs = np.load(MODELS / "distilbert.inputs.npz")
     np.savez(tmp_path / "ids.npz", **{k: np.concatenate([v, v]) for k, v in inputs.items()})
-    tool(*command(allowed, "max-bytes=100%", MODELS / "distilbert.mlirbc", tmp_path / "ids.npz"))
+    tool(
+        *command(
+            allowed,
+            "max-bytes=100% algorithm=rtn",
+            MODELS / "distilbert.mlirbc",
+            tmp_path / "ids.npz",
+        )
+    )
     assert set(schemes(tmp_path / "out.mlir")) == {
         ("matmul", "i8-symmetric-channel", "i8-symmetric-row"),
         ("embedding", "f16", "none"),

@@ -23,6 +23,7 @@ PIPELINES = [
     f"qopt-auto<{PLAN} report={{cache}}/report.html>",
     "qopt-quantize<activations=dynamic>,convert-qopt-to-linalg",
     "qopt-quantize,convert-qopt-to-quant,convert-quant-to-qopt",
+    "qopt-quantize<activations=dynamic>,convert-qopt-to-linalg,qopt-raise-qdq",
 ]
 
 
@@ -36,7 +37,8 @@ def model(seed, name="net"):
           attributes {{my.function = "f"}} {{
         %w1 = arith.constant {first}
         %w2 = arith.constant {second}
-        %zero = arith.constant {{my.constant}} dense<0.0> : {x} loc("in":2:1)
+        %zero = arith.constant dense<0.0> : {x}
+        %spare = arith.constant {{my.constant}} dense<1.0> : {x} loc("in":2:1)
         %dead = tosa.exp %x {{my.unused}} : ({x}) -> {x} loc("in":3:1)
         %a = linalg.matmul {{my.layer = [1, 2]}} ins(%x, %w1 : {x}, tensor<16x16xf32>)
             outs(%zero : {x}) -> {x} loc(callsite("in":4:1 at "in":5:1))

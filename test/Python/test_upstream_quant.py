@@ -195,6 +195,39 @@ def test_a_quantized_model_goes_there_and_back(tmp_path, weights):
     np.testing.assert_array_equal(run(opt(theirs, FROM), net.x)[0], run(ours, net.x)[0])
 
 
+@pytest.mark.parametrize("storage", ["i8", "i32"])
+@pytest.mark.parametrize("groups", ["1, {1.0, 2.0}", "{1:2}, {{1.0, 2.0}}"])
+def test_more_channels_than_scales_at_run_time(tmp_path, storage, groups):
+    model = casts(Case(None, shape=(None, None)), f"!quant.uniform<{storage}:f32:{groups}>")
+    np.save(tmp_path / "x.npy", np.ones((3, 6), np.float32))
+    message = diagnostic("qopt-run", "-", f"--input={tmp_path}/x.npy", stdin=opt(model, FROM))
+    assert "the model failed" in message
+
+
+def test_codes_move_through_loops_globals_and_tensor_ops():
+    quant = "!quant.uniform<i8:f32, 0.5:3>"
+    q, padded = f"tensor<2x{quant}>", f"tensor<3x{quant}>"
+    model = f"""ml_program.global private @table(dense_resource<codes> : {q}) : {q}
+    func.func @main(%fill: f32) -> tensor<3xf32> {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %code = quant.qcast %fill : f32 to {quant}
+      %table = ml_program.global_load_const @table : {q}
+      %changed = scf.for %i = %c0 to %c1 step %c1 iter_args(%t = %table) -> {q} {{
+        %next = tensor.insert %code into %t[%i] : {q}
+        scf.yield %next : {q}
+      }}
+      %wide = tensor.pad %changed low[0] high[1] {{
+      ^bb0(%j: index):
+        tensor.yield %code : {quant}
+      }} : {q} to {padded}
+      %d = quant.dcast %wide : {padded} to tensor<3xf32>
+      return %d : tensor<3xf32>
+    }}
+    {{-# dialect_resources: {{ builtin: {{ codes: "0x0100000007FF" }} }} #-}}"""
+    assert run(opt(model, FROM), np.float32(1.4))[0].tolist() == [1.5, -2, 1.5]
+
+
 def test_unknown_rounding():
     assert "got 'up'" in diagnostic("qopt-opt", f"{FROM}=rounding=up", stdin="module {}")
 

@@ -114,10 +114,15 @@ UniformParams UniformParams::get(Type type) {
     describeBlocks(blocks, cast<ShapedType>(type).getShape(), params);
     for (const APFloat &scale : blocks.getScales().getValues<APFloat>())
       params.scales.push_back(FloatAttr::getValueAsDouble(scale));
-    for (const APInt &bits : blocks.getZeroPoints().getValues<APInt>())
-      params.zeroPoints.push_back(
-          blocks.isSigned() ? bits.getSExtValue()
-                            : static_cast<int64_t>(bits.getZExtValue()));
+    // Upstream prints the upper half of an unsigned type as negative numbers,
+    // and parses those without clearing the bits above the width.
+    for (const APInt &bits : blocks.getZeroPoints().getValues<APInt>()) {
+      int64_t code = bits.getSExtValue();
+      params.zeroPoints.push_back(blocks.isSigned() || code >= 0
+                                      ? code
+                                      : code +
+                                            (int64_t{1} << bits.getBitWidth()));
+    }
   }
   return params;
 }
