@@ -85,6 +85,13 @@ def test_analyses_see_quantized_layers(name, tmp_path):
         assert [layer["name"] for layer in layers] == LAYERS
 
 
+def test_input_is_quantized_once(tmp_path):
+    """Stock torch-mlir reads the batch size off the codes, which must not keep them alive."""
+    text = opt(raise_model(Case.load("stock_ort_u8_tensor"), tmp_path))
+    assert "tensor.pad %arg0" in text
+    assert "qopt.quantize %arg0" not in text
+
+
 def test_raising_twice_changes_nothing(tmp_path):
     model = raise_model(Case.load("stock_ort_u8_tensor"), tmp_path)
     assert opt(model, "--qopt-raise-qdq") == opt(model)
@@ -127,7 +134,6 @@ def test_imports_of_the_page(tmp_path, monkeypatch):
             for per_channel in (False, True)
         ),
         {"activations": "QUInt8", "per_channel": False, "weights": "QUInt8"},
-        {"activations": "QUInt8", "per_channel": True, "weights": "QUInt8"},
         {"activations": "QInt8", "per_channel": False, "ActivationSymmetric": True},
         {"activations": "QInt8", "per_channel": False, "AddQDQPairToWeight": True},
     ],
@@ -142,6 +148,33 @@ def test_onnx_runtime(options, stock, tmp_path):
     assert_within_a_step(got, case.y, case.step)
     fused = qdq_models.run_onnx(tmp_path / "model.onnx", case.x, fused=True)
     assert_within_a_step(got, fused, case.step)
+
+
+@pytest.mark.slow
+def test_onnx_unsigned_zero_points_per_channel(tmp_path):
+    """Stock torch-mlir takes the zero point 128 for -128, and computes something else."""
+    pytest.importorskip("torch_mlir")
+    options = {"activations": "QUInt8", "per_channel": True, "weights": "QUInt8"}
+    case = qdq_models.ort(tmp_path / "model.mlirbc", **options)
+    for model in case.model, raise_model(case, tmp_path):
+        assert_within_a_step(run(model, case.x)[0], case.y, case.step)
+    stock = qdq_models.ort(tmp_path / "stock.mlirbc", stock=True, **options)
+    remarks = tool("qopt-opt", stock.model, "--qopt-raise-qdq").stderr
+    assert "its zero point must be a code of u8, got -128" in remarks
+
+
+@pytest.mark.slow
+def test_onnx_unsigned_zero_points_that_vary_are_refused():
+    pytest.importorskip("torch_mlir")
+    from onnx import parser
+
+    model = parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 17]>
+        main (uint8[2, 3] q, float[3] s, uint8[3] z) => (float[2, 3] y) {
+            y = DequantizeLinear(q, s, z)
+        }""")
+    with pytest.raises(qopt.ModelImportError, match="zero points 'z' must be an initializer"):
+        qopt.from_onnx(model)
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from onnx.reference import ReferenceEvaluator
@@ -72,8 +73,30 @@ def _quantize_weights(model: onnx.ModelProto) -> None:
         # The evaluator has the op from opset 19 on, where it means the same.
         evaluator = ReferenceEvaluator(node, opsets={"": max(opsets[""], 19)})
         (codes,) = evaluator.run(None, feeds)
-        graph.initializer.append(onnx.numpy_helper.from_array(codes, node.output[0]))
+        graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(codes), node.output[0]))
         graph.node.remove(node)
+
+
+def _widen_zero_points(graph: onnx.GraphProto) -> None:
+    """Makes per-axis u8 zero points i32, since torch-mlir would read their bytes as signed."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    unsigned = {
+        value.name: value.type.tensor_type
+        for value in (*graph.input, *graph.value_info, *graph.output)
+        if value.type.tensor_type.elem_type == onnx.TensorProto.UINT8
+    }
+    for node in graph.node:
+        if node.op_type != "DequantizeLinear" or len(node.input) < 3:
+            continue
+        name = node.input[2]
+        if name in constants:
+            zero_points = onnx.numpy_helper.to_array(constants[name])
+            if zero_points.dtype == np.uint8 and zero_points.size > 1:
+                node.input[2] = f"{name} of {node.output[0]}"
+                wide = onnx.numpy_helper.from_array(zero_points.astype(np.int32), node.input[2])
+                graph.initializer.append(wide)
+        elif name in unsigned and any(dim.dim_value != 1 for dim in unsigned[name].shape.dim):
+            raise ModelImportError(f"the per-axis zero points '{name}' must be an initializer")
 
 
 def _prepare(model: onnx.ModelProto, shapes: Mapping[str, Sequence[int]]) -> onnx.ModelProto:
@@ -84,7 +107,9 @@ def _prepare(model: onnx.ModelProto, shapes: Mapping[str, Sequence[int]]) -> onn
         model = onnx.version_converter.convert_version(model, _OLDEST_OPSET)
     _quantize_weights(model)
     model.graph.name = "main"
-    return onnx.shape_inference.infer_shapes(model, data_prop=True)
+    model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+    _widen_zero_points(model.graph)
+    return model
 
 
 def _import_graph(graph: onnx_importer.GraphInfo, module: ir.Module) -> None:
