@@ -9,6 +9,7 @@ import qopt
 import timing
 from native import scratch_file
 from networks.ours import Library
+from qdq_models import run_onnx
 from support import opt
 
 
@@ -46,6 +47,8 @@ def main():
     qopt.from_onnx(file).save(models["imported"])
     opt(models["imported"], "--qopt-raise-qdq", "--emit-bytecode", "-o", models["raised"])
 
+    want = run_onnx(file, batch["x"], fused=True)
+    step = np.diff(np.unique(want)).min()
     table, records = [], []
     for threads in args.threads:
         contenders, outputs = [], {}
@@ -53,23 +56,12 @@ def main():
             library = Library(model, args.target, threads)
             outputs[name] = library(batch)
             contenders.append(library.contender(name, batch))
-        # Its faster u8 by i8 kernels saturate on x86 CPUs that lack VNNI.
-        for name, precise in (("ONNX Runtime", "0"), ("ONNX Runtime, precise", "1")):
-            options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads = threads
-            options.add_session_config_entry("session.x64quantprecision", precise)
-            run = onnxruntime.InferenceSession(file, options).run
-            (outputs[name],) = run(None, batch)
-            contenders.append(timing.Contender(name, timing.python_loop(run, None, batch)))
-
-        want = outputs["ONNX Runtime, precise"]
-        step = np.diff(np.unique(want)).min()
         for name, record in timing.measure(contenders, threads, args.rounds).items():
             steps = round(float(np.abs(outputs[name] - want).max() / step))
             records.append({"name": name, "threads": threads, "steps": steps, **record})
             milliseconds = f"{record['seconds'] * 1e3:.1f}"
             table.append({"Model": name, "Threads": threads, "ms": milliseconds, "Steps": steps})
-    caption = "ResNet-18, one image. Steps is the largest distance from the precise kernels."
+    caption = "ResNet-18, one image. Steps is the largest distance from ONNX Runtime's output."
     versions = [f"ONNX Runtime {onnxruntime.__version__}"]
     timing.report(args.output, "qdq", caption, table, records, versions)
 
