@@ -36,6 +36,7 @@ install(DIRECTORY include/ ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE
   FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td
   PATTERN CMakeFiles EXCLUDE)
 install(FILES LICENSE TYPE DOC RENAME copyright)
+install(DIRECTORY examples DESTINATION ${CMAKE_INSTALL_DATADIR}/qopt)
 
 set(config ${PROJECT_BINARY_DIR}/cmake/QOptConfig)
 configure_package_config_file(cmake/QOptConfig.cmake.in ${config}.cmake

@@ -16,3 +16,11 @@ add_custom_target(check-qopt)
 add_dependencies(check-qopt check-qopt-lit)
 
 add_subdirectory(Unit)
+
+# The tests build the example against an installed qopt. Here it is only
+# configured, which gives clang-tidy its compile commands.
+add_library(QOpt::Core ALIAS QOptCore)
+file(WRITE ${CMAKE_FIND_PACKAGE_REDIRECTS_DIR}/QOptConfig.cmake "")
+file(COPY ${PROJECT_BINARY_DIR}/cmake/QOptConfigVersion.cmake
+  DESTINATION ${CMAKE_FIND_PACKAGE_REDIRECTS_DIR})
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples/acme acme EXCLUDE_FROM_ALL)
