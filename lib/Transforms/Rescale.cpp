@@ -13,7 +13,11 @@
 #include "Transforms/RescaleGroups.h"
 #include "Transforms/RewriteUtils.h"
 #include "qopt/Algorithms/Scaling.h"
+#include "qopt/Support/Errors.h"
+#include "qopt/Support/Job.h"
+#include "qopt/Support/Progress.h"
 #include "qopt/Transforms/Calibrate.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringSet.h"
 
 #include <deque>
@@ -101,16 +105,22 @@ static ScaledLayer getScaledLayer(const Layer &layer, const LayerConfig &config,
 
 LogicalResult Rescaler::chooseScales(MomentSource getMoments,
                                      Arithmetic arithmetic) {
-  for (RescaleGroup &group : findRescaleGroups(layers, configs)) {
+  std::vector<RescaleGroup> found = findRescaleGroups(layers, configs);
+  ProgressBar progress("choosing column scales",
+                       static_cast<int64_t>(found.size()));
+  for (RescaleGroup &group : found) {
+    if (failed(report(checkCancelled(), module.getLoc())))
+      return failure();
+    llvm::scope_exit advance([&] { progress.advance(1); });
     std::deque<Moments> moments;
     std::vector<ScaledLayer> scaled;
     for (const RescaledLayer &member : group.members) {
       const Moments *own = nullptr;
       if (member.use) {
-        FailureOr<std::optional<Moments>> found = getMoments(member.index);
-        if (failed(found))
+        FailureOr<std::optional<Moments>> loaded = getMoments(member.index);
+        if (failed(loaded))
           return failure();
-        std::optional<Moments> &known = *found;
+        std::optional<Moments> &known = *loaded;
         if (!known || known->getCount() == 0)
           break;
         own = &moments.emplace_back(std::move(*known));

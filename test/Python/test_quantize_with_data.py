@@ -3,11 +3,13 @@
 import json
 import os
 import re
+import shutil
 
 import numpy as np
 import pytest
 
 from analysis_support import report
+from doc_pages import run_page
 from layer_forms import FORMS, fake_quantize
 from oracle import F32, Oracle, Scheme
 from support import ROOT, dense, opt, run, tensor_type, tool
@@ -297,3 +299,12 @@ def test_whole_models_come_closer_to_float_in_the_same_bytes(name):
     assert errors[1] < 0.7 * errors[0]
     assert stored_bytes(solved) == stored_bytes(nearest)
     assert re.findall(r"= (\w+\.\w+)", solved) == re.findall(r"= (\w+\.\w+)", nearest)
+
+
+def test_the_commands_of_the_manual(tmp_path):
+    models = ROOT / "test" / "Models"
+    shutil.copy(models / "gpt2.mlirbc", tmp_path / "model.mlirbc")
+    shutil.copy(models / "gpt2.inputs.npz", tmp_path / "samples.npz")
+    run_page("algorithms.md", tmp_path)
+    w4, w8a8 = (stored_bytes(tmp_path / f"{name}.mlirbc") for name in ("w4", "w8a8"))
+    assert w4 < w8a8 < (tmp_path / "model.mlirbc").stat().st_size
