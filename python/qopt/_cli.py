@@ -15,6 +15,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from qopt._data import find_inputs
 from qopt._errors import Error
 from qopt._files import scratch, staged
 from qopt._flags import BUDGET_FLAGS, SCHEME_FLAGS, make_parser
@@ -154,7 +155,8 @@ def _analyze(args: argparse.Namespace) -> None:
         if args.data is None and not is_static:
             _say("warning", "the inputs' shapes vary, so speed needs --data")
         if args.data is not None and (args.activations == "static" or args.plan):
-            model = model.calibrate(args.data, **_pick(args, "mask", "batch"))
+            inputs = find_inputs(args.data, args.labels, model.inputs)
+            model = model.calibrate(args.data, inputs=inputs, **_pick(args, "mask", "batch"))
         report = model.analyze(
             args.data,
             reference=args.reference and _open_model(args.reference, args),

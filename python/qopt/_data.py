@@ -193,6 +193,25 @@ def _join_labels(labels: Any) -> NDArray[Any]:
     return np.concatenate([np.atleast_1d(_to_numbers(part)) for part in labels])
 
 
+def find_inputs(data: object, labels: object, specs: Sequence[TensorSpec]) -> list[str] | None:
+    """Names the arrays beside the labels in a file, if only their order tells the inputs.
+
+    A pass that takes no labels would count theirs as one more input.
+    """
+    if not isinstance(data, str | os.PathLike) or not isinstance(labels, str | os.PathLike):
+        return None
+    path = absolute(data)
+    key = _as_key(labels) or ("labels" if absolute(labels) == path else None)
+    try:
+        with zipfile.ZipFile(min(path.glob("[!.]*.npz"), default=path)) as archive:
+            names = [name.removesuffix(".npy") for name in archive.namelist()]
+    except (OSError, zipfile.BadZipFile):
+        return None  # The pass says what is wrong.
+    if key not in names or len(names) != len(specs) + 1 or any(x.name in names for x in specs):
+        return None
+    return [name for name in names if name != key]
+
+
 @contextmanager
 def spool(
     data: Data | None,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, TypeAlias
 
-from qopt._data import Data, Labels, Spooled, spool
+from qopt._data import Data, Labels, Spooled, find_inputs, spool
 from qopt._errors import Error, ModelImportError
 from qopt._files import StrPath, absolute, scratch
 from qopt._library import CompareOptions, CompileOptions, library
@@ -177,6 +177,8 @@ class Model:
             }
             reading: dict[str, OptionValue] = {"data": samples.data, "entry": self._entry}
             reading |= {key: options.get(key) for key in ("batch", "inputs")}
+            if labels is not None and reading["inputs"] is None:
+                reading["inputs"] = find_inputs(data, labels, self.inputs)
             passes = []
             for name, choice in ("size", size), ("speed", speed):
                 if choice is not False:
@@ -208,6 +210,8 @@ class Model:
             options["pin"] = [f"{glob}={candidate}" for glob, candidate in pins.items()]
         for key in "candidates", "pin", "include", "exclude":
             options[key] = _as_list(options.get(key))
+        if eval_data is None and options.get("inputs") is None:
+            options["inputs"] = find_inputs(data, labels, self.inputs)
         own_labels, eval_labels = (labels, None) if eval_data is None else (None, labels)
         with (
             self._spool(data, own_labels, options) as samples,

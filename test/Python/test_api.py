@@ -125,6 +125,13 @@ def test_labels_belong_to_the_evaluation_data(model):
     assert plan.report.details["plan"]["metric"]["before"] == pytest.approx(0.8)
 
 
+def test_labels_may_lie_among_unnamed_inputs(model, tmp_path):
+    np.savez(tmp_path / "both.npz", x=NET.x, y=NET().argmax(1))
+    plan = model.plan(tmp_path / "both.npz", labels="y", candidates=FEW)
+    metric = plan.report.details["plan"]["metric"]
+    assert (metric["name"], metric["before"]) == ("accuracy", 1)
+
+
 def test_comparison(model):
     labels = NET().argmax(1)
     result = model.compare(NET.x, [INT8, INT4], labels=labels, iterations=2, criteria="size")

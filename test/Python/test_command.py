@@ -81,6 +81,15 @@ def test_analyze_calibrates_for_a_plan(command, tmp_path):
     assert total["output_error"] == pytest.approx(expected, rel=DIGITS)
 
 
+@pytest.mark.parametrize(
+    "line", ["analyze float.mlir --activations static", "compare float.mlir --schemes f16"]
+)
+def test_labels_may_lie_among_unnamed_inputs(command, tmp_path, line):
+    labels = np.where(np.arange(301) < 200, NET().argmax(1), NET().argmin(1))
+    np.savez(tmp_path / "both.npz", y=labels, x=NET.x)
+    assert "66.4" in command(f"{line} --data both.npz --labels y").stdout
+
+
 def test_run_matches_arrays_by_name(command, tmp_path):
     arrays = np.load(MODELS / "distilbert.inputs.npz")
     np.savez(tmp_path / "in.npz", **{name: arrays[name] for name in reversed(arrays.files)})
