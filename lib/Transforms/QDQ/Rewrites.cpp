@@ -9,6 +9,7 @@
 #include "Dialect/Folding.h"
 #include "Transforms/QDQ/Views.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "qopt/Model/Contraction.h"
 #include "qopt/Support/Errors.h"
 
@@ -109,6 +110,11 @@ llvm::Expected<Raised> qdq::raiseArithmetic(RewriterBase &rewriter,
     rewriter.replaceOp(op, replacement);
   };
   if (!arithmetic->hasWideCodes()) {
+    // An op that later moves to a layer must not stay just for its extents.
+    for (Operation *user : llvm::make_early_inc_range(op->getUsers()))
+      if (isa<tensor::DimOp>(user))
+        rewriter.modifyOpInPlace(
+            user, [&] { user->setOperand(0, arithmetic->input); });
     replaceBy(
         createScaledOp(rewriter, op.getLoc(), *arithmetic, op.getType(0)));
     return direction == Direction::Quantize ? Raised::Quantize

@@ -39,8 +39,12 @@ TypedAttr qdq::getPadding(Operation *op) {
 
 Value qdq::createEmptyLike(OpBuilder &builder, Location loc, Value tensor,
                            Type element) {
+  auto empty = tensor.getDefiningOp<tensor::EmptyOp>();
   return tensor::EmptyOp::create(
-      builder, loc, tensor::getMixedSizes(builder, loc, tensor), element);
+      builder, loc,
+      empty ? empty.getMixedSizes()
+            : tensor::getMixedSizes(builder, loc, tensor),
+      element);
 }
 
 static Value applyView(OpBuilder &builder, Operation *op, Value source,
