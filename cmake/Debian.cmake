@@ -12,9 +12,10 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_VERBATIM_VARIABLES ON)
 
 set(llvm ${LLVM_VERSION_MAJOR})
-# dpkg-shlibdeps finds what is linked. OpenMP is loaded when a model runs.
+# dpkg-shlibdeps finds what is linked, but in some runs not libLLVM, which it
+# reaches through a link of another package. OpenMP is loaded when a model runs.
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libomp-${llvm}-dev")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libllvm${llvm}, libomp-${llvm}-dev")
 # For qopt-compile's shared libraries, the plugin, and find_package(QOpt).
 string(JOIN ", " CPACK_DEBIAN_PACKAGE_RECOMMENDS clang-${llvm} lld-${llvm}
   mlir-${llvm}-tools libmlir-${llvm}-dev libzip-dev llvm-${llvm}-dev)

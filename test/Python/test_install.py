@@ -21,10 +21,14 @@ CLANG = ["-DCMAKE_C_COMPILER=clang-22", "-DCMAKE_CXX_COMPILER=clang++-22"]
 def call(*command, cwd=None, status=0):
     """Runs a command that cannot find the build tree, and returns all that it prints."""
     path = tool_environment()["PATH"].split(os.pathsep)
+    env = {
+        "PATH": os.pathsep.join(folder for folder in path if folder != str(BIN_DIR)),
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", ""),
+    }
     done = subprocess.run(
         list(map(str, command)),
         cwd=cwd,
-        env={"PATH": os.pathsep.join(folder for folder in path if folder != str(BIN_DIR))},
+        env=env,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
