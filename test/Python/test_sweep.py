@@ -260,8 +260,8 @@ def test_attention_and_bare_ops_are_measured(tmp_path):
 
 
 def entries(folder):
-    """Tells the files of a cache apart from later ones of the same name."""
-    return {path: path.stat().st_mtime_ns for path in folder.glob("sensitivity/[0-9a-f]*")}
+    """Tells the files of a cache apart from those that replace them; reading one sets its time."""
+    return {path: path.stat().st_ino for path in folder.glob("sensitivity/[0-9a-f]*")}
 
 
 def test_the_cache_is_reused_and_never_believed_when_stale_or_damaged(tmp_path):
