@@ -56,6 +56,18 @@ void qopt::describeModel(ModuleOp module, raw_ostream &os) {
   os << '\n';
 }
 
+void qopt::describeForLowering(const ModelRunner &runner, raw_ostream &os) {
+  if (runner.getOptions().evaluator.lower.empty())
+    return;
+  runner.getEntry()->getParentOp()->walk([&](Operation *op) {
+    if (isa<LayerOpInterface>(op))
+      os << op->getPropertiesAsAttribute();
+    for (NamedAttribute attr : op->getDiscardableAttrs())
+      if (!attr.getName().strref().starts_with("qopt."))
+        os << attr.getName() << attr.getValue();
+  });
+}
+
 FailureOr<std::string> qopt::describeRun(const ModelRunner &runner) {
   FailureOr<uint64_t> data = hashData(runner);
   if (failed(data))
@@ -70,15 +82,6 @@ FailureOr<std::string> qopt::describeRun(const ModelRunner &runner) {
      << evaluator.target << ' ' << llvm::sys::getHostCPUName() << ' '
      << (evaluator.simulate ? "simulate" : "") << '\n'
      << evaluator.lower << '\n';
-  // A lowering may read what the fingerprint skips: properties, and attributes
-  // that upstream's passes are free to drop.
-  if (!evaluator.lower.empty())
-    runner.getEntry()->getParentOp()->walk([&](Operation *op) {
-      if (isa<LayerOpInterface>(op))
-        os << op->getPropertiesAsAttribute();
-      for (NamedAttribute attr : op->getDiscardableAttrs())
-        if (!attr.getName().strref().starts_with("qopt."))
-          os << attr.getName() << attr.getValue();
-    });
+  describeForLowering(runner, os);
   return text;
 }

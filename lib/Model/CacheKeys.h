@@ -14,6 +14,11 @@ namespace mlir::qopt {
 /// Writes what `module` computes, and the names of its layers.
 void describeModel(ModuleOp module, raw_ostream &os);
 
+/// Writes what the `lower` pipeline of `runner`, if it has one, may read and
+/// `describeModel` skips: properties, and attributes that upstream's passes are
+/// free to drop.
+void describeForLowering(const ModelRunner &runner, raw_ostream &os);
+
 /// Hashes the batches as the model and the scorer see them.
 FailureOr<uint64_t> hashData(const ModelRunner &runner);
 

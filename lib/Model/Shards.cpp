@@ -178,6 +178,11 @@ FailureOr<Shards> Shards::open(const ShardOptions &options, StringRef pass,
                  "other samples, labels, mask or batch size");
   shards.require("evaluator", evaluator.target);
   shards.require("lower", evaluator.lower);
+  std::string attributes;
+  llvm::raw_string_ostream lowered(attributes);
+  describeForLowering(runner, lowered);
+  shards.requireDigest("attributes", attributes,
+                       "other attributes, which lower= may read");
   return shards;
 }
 

@@ -229,6 +229,14 @@ def test_missing_repeated_damaged_and_foreign_shards_are_refused(net, tmp_path, 
     assert "'./a2.shard': it was made with other samples" in refusal(".")
 
 
+def test_attributes_that_a_lowering_may_read_belong_to_the_model(net, tmp_path):
+    flag = f"{CALIBRATE}=data=x.npy lower=cse"
+    run_shards(flag, 1)
+    assert finish(flag, "merge=.").stdout == finish(flag).stdout
+    (tmp_path / "float.mlir").write_text(net.ir().replace("{qopt.name", "{my.gain = 2, qopt.name"))
+    assert "other attributes" in diagnostic("qopt-opt", "float.mlir", f"{flag} merge=.")
+
+
 @pytest.mark.parametrize(
     ("flag", "message"),
     [
