@@ -1,6 +1,18 @@
 qopt_add_library(QOptConversion
+  CodedOperand.cpp
   ElementMath.cpp
+  ExactSums.cpp
   ExprBuilder.cpp
+  IntegerContraction.cpp
+  IntegerOnly/ConstantValues.cpp
+  IntegerOnly/FixedPoint.cpp
+  IntegerOnly/FloatForms.cpp
+  IntegerOnly/IntegerElementwise.cpp
+  IntegerOnly/IntegerOnly.cpp
+  IntegerOnly/IntegerSums.cpp
+  IntegerOnly/IntegerValues.cpp
+  IntegerOnly/QuantizeIntermediates.cpp
+  IntegerOnly/RealTable.cpp
   LinalgBuilder.cpp
   OpLowering.cpp
   Patterns.cpp
@@ -10,6 +22,7 @@ qopt_add_library(QOptConversion
   Quant/StorageTypes.cpp
   Quant/UniformTypes.cpp
   RangeLowering.cpp
+  Retype.cpp
 
   LINK QOptModel QOptTransforms
 )

@@ -6,12 +6,15 @@
 
 #include "qopt/Conversion/Passes.h"
 
+#include "Conversion/IntegerContraction.h"
 #include "Conversion/OpLowering.h"
+#include "Transforms/RewriteUtils.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "qopt/Conversion/Integers.h"
 
 namespace mlir::qopt {
 #define GEN_PASS_DEF_CONVERTQOPTTOLINALG
@@ -38,15 +41,50 @@ static void eraseUnusedSince(Operation *before, Operation *op) {
   }
 }
 
+static void convertContractions(RewriterBase &rewriter, ModuleOp module) {
+  SmallVector<Value> floats;
+  module.walk([&](linalg::LinalgOp op) {
+    SmallVector<Value> inputs = op.getDpsInputs();
+    auto explain = [&](const Twine &reason) {
+      emitRemark(op.getLoc())
+          << "'" << op->getName() << "' is computed in float: " << reason;
+    };
+    Operation *before = op->getPrevNode();
+    Operation *after = op->getNextNode();
+    if (failed(convertContraction(rewriter, op, explain)))
+      return;
+    llvm::append_range(floats, inputs);
+    if (after)
+      eraseUnusedSince(before, after);
+  });
+  eraseUnused(floats);
+}
+
 namespace {
 struct ConvertQOptToLinalgPass
     : qopt::impl::ConvertQOptToLinalgBase<ConvertQOptToLinalgPass> {
+  using Base::Base;
+
+  LogicalResult verifyOptions(Location loc) const {
+    if (integerSignatures && !integerOnly)
+      return emitError(loc, "'integer-signatures' needs 'integer-only'");
+    if (simulate && integerOnly)
+      return emitError(loc, "'simulate' and 'integer-only' exclude each other");
+    return success();
+  }
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (failed(verifyLowerable(module)))
+    if (failed(verifyOptions(module.getLoc())))
       return signalPassFailure();
     markUnsignedResults(module);
+    if ((integerOnly &&
+         failed(convertToIntegerOnly(module, integerSignatures))) ||
+        failed(verifyLowerable(module)))
+      return signalPassFailure();
     IRRewriter rewriter(&getContext());
+    if (!simulate)
+      convertContractions(rewriter, module);
     for (Operation *op : collectQOptOps(module)) {
       Operation *before = op->getPrevNode();
       Operation *after = op->getNextNode();

@@ -95,7 +95,7 @@ void qopt::buildCPUPipeline(OpPassManager &pm,
   addFoldStage(pm, CPUTarget::parse(options.target).takeError());
   bool isReference = options.target == "reference";
   if (runs(CPUStage::Select))
-    pm.addPass(isReference ? createConvertQOptToLinalg()
+    pm.addPass(isReference ? createConvertQOptToLinalg({/*simulate=*/true})
                            : createQOptCPUSelectKernels(
                                  {options.target, options.simulate}));
   if (runs(CPUStage::Fuse)) {

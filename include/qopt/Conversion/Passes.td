@@ -7,7 +7,7 @@
 #ifndef QOPT_CONVERSION_PASSES_TD
 #define QOPT_CONVERSION_PASSES_TD
 
-include "mlir/Pass/PassBase.td"
+include "qopt/Model/ModelRunner.td"
 
 def ConvertQuantToQOpt : Pass<"convert-quant-to-qopt", "::mlir::ModuleOp"> {
   let summary = "Convert upstream's quant dialect to qopt";
@@ -54,12 +54,24 @@ def ConvertQOptToLinalg : Pass<"convert-qopt-to-linalg", "::mlir::ModuleOp"> {
   let description = [{
     The portable lowering. Each op becomes `linalg.generic` ops over `arith`
     and `math`, with the exact numerics of the dialect; dynamic extents are
-    checked by `cf.assert`. Observers and annotations are removed, and layers
-    stay float ops between the lowered quantize and dequantize.
+    checked by `cf.assert`. Observers and annotations are removed. A matmul or
+    convolution of two dequantized integer operands becomes an integer linalg
+    op, whose exact sums are scaled in f32.
 
-    Of qopt's names, only two builtin attributes on function signatures remain:
-    `qopt.name` on arguments and `qopt.unsigned` on results.
+    With `integer-only`, everything between the arguments and the results is
+    computed in integers, and a float op that would remain is an error.
+
+    Of qopt's names, only builtin attributes on function signatures remain:
+    `qopt.name`, `qopt.unsigned`, `qopt.scale` and `qopt.zero_point`.
   }];
+  let options = [
+    Option<"simulate", "simulate", "bool", "false",
+           "Keep layers as float ops between quantize and dequantize">,
+    Option<"integerOnly", "integer-only", "bool", "false",
+           "Leave no float op between the arguments and the results">,
+    Option<"integerSignatures", "integer-signatures", "bool", "false",
+           "With integer-only, make float arguments and results integers too">
+  ];
   let dependentDialects = [
     "::mlir::affine::AffineDialect",
     "::mlir::arith::ArithDialect",
@@ -67,6 +79,28 @@ def ConvertQOptToLinalg : Pass<"convert-qopt-to-linalg", "::mlir::ModuleOp"> {
     "::mlir::linalg::LinalgDialect",
     "::mlir::math::MathDialect",
     "::mlir::tensor::TensorDialect"
+  ];
+}
+
+def QuantizeIntermediatesPass
+    : Pass<"qopt-quantize-intermediates", "::mlir::ModuleOp"> {
+  let summary = "Calibrate and quantize the values between layers";
+  let description = [{
+    Prepares a model whose weights are quantized for
+    `--convert-qopt-to-linalg=integer-only`. It runs the model on `data`, and
+    puts a `qopt.quantize` and a `qopt.dequantize` on each of these that has
+    none: arguments, results, and the inputs of contractions, of sums, of
+    activation functions other than clamps, and of adds and products of two
+    tensors. The IR stays its own simulation.
+  }];
+  let options = !listconcat([
+    Option<"activationScheme", "activation-scheme", "std::string",
+           "\"i8-affine-tensor\"",
+           "The word for these values, which may name a method">
+  ], QOpt_ModelRunnerOptions);
+  let dependentDialects = [
+    "::mlir::linalg::LinalgDialect",
+    "::mlir::qopt::QOptDialect"
   ];
 }
 
