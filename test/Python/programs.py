@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from engines import call_compiled, where_runnable, words
-from support import run
+from support import opt, run
 
 VECTOR_ENGINES = ("host", "baseline", "avx2", "avx512", "neon", "neon-dot")
 
@@ -85,13 +85,15 @@ def _mismatch(replies, want, tolerance):
     return f"{np.sum(~same)} of {want.shape} differ; at {at}, {got[at]} is not {want[at]}"
 
 
-def _problems(programs, engine, threads):
+def _problems(programs, engine, threads, passes):
     """What is wrong with each program. A module that fails as a whole is halved."""
     text = "".join(
         each.text.replace("@main", f"@case{index}") for index, each in enumerate(programs.values())
     )
     try:
-        if engine in VECTOR_ENGINES:
+        if passes:
+            text = opt(text, *passes)
+        if engine in (*VECTOR_ENGINES, "reference"):
             requests = _requests(programs.values())
             replies = call_compiled(text, len(programs), requests, engine, threads)
         else:
@@ -99,7 +101,7 @@ def _problems(programs, engine, threads):
     except AssertionError as error:
         items = list(programs.items())
         halves = [items[: len(items) // 2], items[len(items) // 2 :]] if len(items) > 1 else []
-        found = [line for half in halves for line in _problems(dict(half), engine, threads)]
+        found = [line for half in halves for line in _problems(dict(half), engine, threads, passes)]
         return found or [f"{', '.join(programs)}: {str(error)[:700]}"]
     return [
         f"{name}: {problem}"
@@ -110,7 +112,7 @@ def _problems(programs, engine, threads):
     ]
 
 
-def check_programs(programs, engine, threads=2):
-    """Requires the right results from each of a dictionary of named programs."""
-    if problems := _problems(programs, engine, threads):
+def check_programs(programs, engine, threads=2, passes=()):
+    """Requires the right results from each of a dictionary of named programs, after `passes`."""
+    if problems := _problems(programs, engine, threads, passes):
         pytest.fail("\n".join(problems), pytrace=False)
