@@ -38,7 +38,7 @@ def model(seed, name="net"):
         %w1 = arith.constant {first}
         %w2 = arith.constant {second}
         %zero = arith.constant dense<0.0> : {x}
-        %spare = arith.constant {{my.constant}} dense<1.0> : {x} loc("in":2:1)
+        %spare = arith.constant {{my.constant}} 1.0 : f32 loc("in":2:1)
         %dead = tosa.exp %x {{my.unused}} : ({x}) -> {x} loc("in":3:1)
         %a = linalg.matmul {{my.layer = [1, 2]}} ins(%x, %w1 : {x}, tensor<16x16xf32>)
             outs(%zero : {x}) -> {x} loc(callsite("in":4:1 at "in":5:1))
