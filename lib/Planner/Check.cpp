@@ -18,6 +18,41 @@
 using namespace mlir;
 using namespace mlir::qopt;
 
+namespace {
+/// Counts the NaNs in the float model's result. Any plan agrees with those.
+class NaNCounter {
+public:
+  void add(const Batch &batch, const Tensor &output) {
+    if (!isFloat(output.getDType()))
+      return;
+    Tensor floats = output.toFloat();
+    ArrayRef<float> values = floats.getValues<float>();
+    for (auto [begin, end] : batch.getCountedRanges(output.getShape())) {
+      total += end - begin;
+      nans += llvm::count_if(values.slice(begin, end - begin),
+                             [](float value) { return std::isnan(value); });
+    }
+  }
+
+  LogicalResult diagnose(Location loc) const {
+    if (nans == 0)
+      return success();
+    if (nans == total)
+      return emitError(loc) << "the float model gives only NaN on the held-out "
+                               "samples, so they cannot check a plan";
+    emitWarning(loc) << "the float model gives NaN in " << nans << " of "
+                     << total
+                     << " values on the held-out samples; no plan shows an "
+                        "error there, so the check understates the drop";
+    return success();
+  }
+
+private:
+  int64_t nans = 0;
+  int64_t total = 0;
+};
+} // namespace
+
 FailureOr<PlanChecker> PlanChecker::create(ModuleOp module,
                                            CheckOptions options) {
   std::string name = StringRef(options.metric).lower();
@@ -74,6 +109,7 @@ LogicalResult PlanChecker::runFloatModel() {
     return failure();
   size_t bytes = 0;
   OutputComparison comparison;
+  NaNCounter nans;
   auto keep = [&](const Batch &batch) -> LogicalResult {
     if (bytes > kMaxKeptBytes)
       return success();
@@ -82,12 +118,14 @@ LogicalResult PlanChecker::runFloatModel() {
       return failure();
     bytes += output->getNumBytes();
     floatOutputs.push_back(*output);
+    nans.add(batch, *output);
     // The first positions that count show whether the labels suit the result.
     if (comparison.getNumPositions() > 0)
       return success();
     return scorer.add(batch, *output, *output, comparison);
   };
-  if (failed(runner.forEachBatch("float model", keep)))
+  if (failed(runner.forEachBatch("float model", keep)) ||
+      failed(nans.diagnose(module.getLoc())))
     return failure();
   bool keepsAll = static_cast<int64_t>(floatOutputs.size()) ==
                   runner.getData().getNumBatches();

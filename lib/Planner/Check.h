@@ -44,6 +44,7 @@ public:
   /// Sets the first guess of `goal` from its limit on the drop.
   void guessLoss(SearchGoal &goal) const;
 
+  Metric getMetricKind() const { return scorer.getMetric(); }
   int64_t getNumSamples() const { return runner.getData().getNumSamples(); }
   std::optional<double> getFloatSeconds() const { return floatSeconds; }
 

@@ -187,11 +187,14 @@ std::string qopt::explainMiss(const Budgets &budgets, PlanAxis missed,
         describeShare(figure /
                       static_cast<double>(std::max<int64_t>(floatBytes, 1))));
   } else if (missed == TimeAxis) {
-    value = figure < 1e-3 ? spellRoundedUp(figure * 1e6) + "us"
-                          : spellRoundedUp(figure * 1e3) + "ms";
+    // Half of all further timings would miss the very figure.
+    double offer = isTimed ? figure * 1.1 : figure;
+    value = offer < 1e-3 ? spellRoundedUp(offer * 1e6) + "us"
+                         : spellRoundedUp(offer * 1e3) + "ms";
     finding = (isTimed ? "the fastest plan was timed at "
                        : "the fastest plan is predicted to take ") +
-              formatSeconds(figure);
+              formatSeconds(figure) +
+              (isTimed ? ", and needs 10% more for noise" : "");
   } else {
     value = spellRoundedUp(figure * 100) + (budget.isRelative ? "%" : "pt");
     const MetricOutcome &metric = nearest.metric;

@@ -21,6 +21,7 @@
 #include "qopt/Support/Errors.h"
 #include "qopt/Support/Job.h"
 #include "qopt/Support/Progress.h"
+#include "llvm/ADT/StringExtras.h"
 
 #include <cmath>
 
@@ -51,6 +52,8 @@ struct Probe {
   /// A position in `kProbeWords`.
   size_t word = 0;
   double loss = 0;
+  /// Whether it left every value of the result as it was.
+  bool isUnseen = false;
 };
 } // namespace
 
@@ -177,6 +180,8 @@ public:
         OutputMetrics metrics = comparison.getMetrics();
         hasScores = metrics.kl.has_value();
         probe->loss = getLoss(metrics);
+        probe->isUnseen =
+            metrics.relativeError && metrics.relativeError->value == 0;
       }
       llvm::erase_if(pending, [](const Probe *probe) {
         return probe->loss <= kLinearLoss || probe->word + 1 == kNumProbes;
@@ -206,6 +211,35 @@ private:
   std::string calibration;
 };
 } // namespace
+
+/// A layer that feeds only another result, or that no sample reaches, would
+/// seem to cost nothing at any precision. It gets the median loss instead.
+static void guessUnseenLosses(ArrayRef<Layer> layers, unsigned result,
+                              MutableArrayRef<Probe> probes) {
+  std::vector<double> seen;
+  SmallVector<Probe *> unseen;
+  for (Probe &probe : probes) {
+    if (!probe.isUnseen)
+      seen.push_back(probe.loss);
+    else if (probe.subject->errors[probe.word][probe.use] > 0)
+      unseen.push_back(&probe);
+  }
+  if (unseen.empty())
+    return;
+  llvm::sort(seen);
+  SmallVector<StringRef> names;
+  for (Probe *probe : unseen) {
+    probe->loss = seen.empty() ? 0 : seen[seen.size() / 2];
+    for (size_t index : probe->subject->weight.getReaders(layers, probe->use))
+      names.push_back(layers[index].name);
+  }
+  emitWarning(
+      layers[unseen.front()->subject->weight.layers.front()].op->getLoc())
+      << "result " << result << " does not depend on '"
+      << llvm::join(names, "', '")
+      << "' in the samples, so the error there is a guess, and max-drop does "
+         "not cover it; use pin= or exclude=, or measure another result=";
+}
 
 static void addLosses(ArrayRef<Probe> probes) {
   // A layer that the samples hardly exercise still prefers a smaller error.
@@ -253,6 +287,9 @@ LogicalResult qopt::predictLosses(const ModelParts &parts,
           ? std::min(options.probeSamples, data.getNumSamples())
           : chooseProbeSamples(data, layers.size(), sampleOps);
   SweepOptions sweepOptions;
+  // Without labels, class scores are compared by their agreement.
+  sweepOptions.metric =
+      options.metric == Metric::Accuracy ? Metric::Agreement : options.metric;
   sweepOptions.runner = options.runner;
   sweepOptions.runner.data.numSamples = table.probeSamples;
   // Each further chunk of samples solves every probe again.
@@ -278,6 +315,7 @@ LogicalResult qopt::predictLosses(const ModelParts &parts,
   if (failed(hasScores))
     return failure();
   table.hasScores = *hasScores;
+  guessUnseenLosses(layers, options.runner.result, probes);
   addLosses(probes);
   return success();
 }

@@ -131,13 +131,29 @@ LogicalResult PlannerRun::selectLayers(ArrayRef<Layer> layers) {
       if ((*isPinned)[i])
         costs.pins.insert_or_assign(i, config);
   }
-  // A pin names a layer as well as `include` does, and `exclude` beats both.
-  for (size_t i = 0; i < layers.size(); ++i)
+  // A pin names a layer and those tied to it as well as `include` does, and
+  // `exclude` beats both.
+  std::set<size_t> pinnedWeights;
+  for (size_t i : llvm::make_first_range(costs.pins))
+    pinnedWeights.insert(getFirstTiedLayer(layers, i));
+  std::map<size_t, size_t> leftOut;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    size_t weight = getFirstTiedLayer(layers, i);
     if ((*isExcluded)[i] || !(options.included.empty() || (*isIncluded)[i] ||
-                              costs.pins.count(i) != 0)) {
+                              pinnedWeights.count(weight) != 0)) {
       costs.excluded.insert(i);
       costs.pins.erase(i);
+      if (!(*isExcluded)[i])
+        leftOut.try_emplace(weight, i);
     }
+  }
+  for (size_t i = 0; i < layers.size(); ++i)
+    if (auto other = leftOut.find(getFirstTiedLayer(layers, i));
+        other != leftOut.end() && costs.excluded.count(i) == 0)
+      emitWarning(layers[i].op->getLoc())
+          << "layer '" << layers[i].name
+          << "' stays in float, as it shares its weight with '"
+          << layers[other->second].name << "', which include= leaves out";
   return success();
 }
 
@@ -305,6 +321,26 @@ void PlannerRun::addFindings(const CheckedPlan &chosen, const SearchGoal &goal,
         "scheme, to which the solver's gap does not apply.");
 }
 
+/// Warns if `max-drop` may hold only because so few samples checked it.
+static void warnOfFewSamples(const PlanOutcome &outcome, Location loc) {
+  if (!outcome.metric || outcome.chosen.predictedError == 0)
+    return;
+  const std::optional<Estimate::Interval> &interval =
+      outcome.metric->drop.interval;
+  for (const BudgetOutcome &budget : outcome.budgets) {
+    if (budget.kind != BudgetOutcome::Kind::Drop ||
+        (interval && interval->high <= 2 * budget.limit))
+      continue;
+    emitWarning(loc) << llvm::formatv(
+                            "max-drop={0} holds on {1} held-out sample{2}, too "
+                            "few to rule out twice that drop; give more in "
+                            "data= or eval-data=",
+                            budget.given, outcome.heldOutSamples,
+                            outcome.heldOutSamples == 1 ? "" : "s")
+                            .str();
+  }
+}
+
 FailureOr<PlannerResult> PlannerRun::search(const CostTable &table,
                                             ArrayRef<Layer> layers,
                                             PlanChecker &checker,
@@ -356,6 +392,7 @@ FailureOr<PlannerResult> PlannerRun::search(const CostTable &table,
   outcome.original.measuredSeconds = checker.getFloatSeconds();
   outcome.heldOutSamples = checker.getNumSamples();
   outcome.repairs = plans.getNumRepairs();
+  warnOfFewSamples(outcome, loc);
   if (!concession.empty()) {
     emitWarning(loc, concession);
     concession.front() = 'N';
@@ -395,6 +432,7 @@ FailureOr<PlannerResult> PlannerRun::run(bool apply) {
   FailureOr<PlanChecker> checker = PlanChecker::create(module, checks);
   if (failed(checker))
     return failure();
+  costs.metric = checker->getMetricKind();
   FailureOr<MomentStore> moments = MomentStore::open(*working, costs.runner);
   if (failed(moments) || failed(calibrateIfStatic(layers)))
     return failure();

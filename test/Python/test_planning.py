@@ -187,6 +187,61 @@ def test_an_impossible_budget_gives_one_that_just_works(case, others, impossible
     assert case.auto(f"{FEW} {others} {nearest}")["holds"]
 
 
+def test_a_timed_refusal_leaves_room_for_noise(case):
+    profile = MODELS.parent / "Analysis" / "Inputs" / "profile.json"
+    message = diagnostic(*case.arguments(f"{FEW} max-latency=0s target=host profile={profile}"))
+    units = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1}
+    timed, offered = (
+        float(number) * units[unit]
+        for number, unit in re.findall(r"(?:timed at |is max-latency=)([\d.]+) ?(\w+)", message)
+    )
+    assert offered == pytest.approx(1.1 * timed, rel=0.01)
+
+
+def test_a_regression_is_planned_by_its_relative_error(case):
+    # The last layer's outputs are so far apart that a softmax of them hides every error.
+    net = Network((64, 96, 64, 10))
+    net.biases[-1][0] = 1e4
+    case.model.write_text(net.ir())
+    outcome = case.auto("max-bytes=17% metric=relative_error")
+    assert outcome["error_metric"] == "relative_error"
+    error = relative_error(*case.outputs())
+    assert outcome["chosen"]["measured_error"]["value"] == pytest.approx(error, rel=1e-3)
+    assert outcome["chosen"]["predicted_error"] == pytest.approx(error, rel=0.3)
+
+
+def test_a_layer_that_feeds_only_another_result_is_not_taken_to_be_free(case):
+    hidden, last = "tensor<?x64xf32>", "tensor<?x10xf32>"
+    text = case.model.read_text().replace(f") -> {last} {{", f") -> ({hidden}, {last}) {{")
+    case.model.write_text(text.replace("return %y3 :", f"return %y2, %y3 : {hidden},"))
+    options = "max-drop=2% metric=relative_error"
+    case.auto(options)
+    assert "result 0 does not depend on 'fc2' in the samples" in case.stderr
+    expected, actual = (
+        run(model, case.samples, results=2)[1] for model in (case.model, case.result)
+    )
+    assert relative_error(expected, actual) < 0.04
+    case.auto(f"{options} result=1")
+    assert case.stderr == ""
+
+
+@pytest.mark.parametrize(("count", "phrase"), [(2, "1 held-out sample,"), (80, "10 held-out")])
+def test_too_few_samples_for_the_drop_get_a_warning(case, count, phrase):
+    case.save("x", case.samples[:count])
+    case.auto(FEW)
+    assert f"warning: max-drop=1% holds on {phrase}" in case.stderr
+
+
+def test_held_out_nans_do_not_pass_for_agreement(case):
+    case.samples[-3:, 0] = np.nan
+    case.save("x", case.samples)
+    case.auto(f"{FEW} max-bytes=20%")
+    assert "warning: the float model gives NaN in 30 of 2000 values" in case.stderr
+    case.samples[1400:, 0] = np.nan
+    case.save("x", case.samples)
+    assert "gives only NaN on the held-out samples" in diagnostic(*case.arguments(FEW))
+
+
 def test_defaults_stand_in_for_missing_budgets(case):
     outcome = case.auto(FEW)
     assert (outcome["criteria"], outcome["budgets"][0]["given"]) == ("size", "1%")
@@ -236,3 +291,13 @@ def test_tied_layers_stay_together_and_follow_one_pin(tmp_path):
     assert weights["transformer.wte"] == weights["lm_head"] == "u5-affine-channel-f16"
     assert size["bytes"] <= 0.35 * size["float_bytes"]
     case.assert_replays()
+
+
+def test_include_gives_way_to_a_pin_of_a_tied_layer(tmp_path):
+    case = Case(tmp_path, MODELS / "gpt2.mlirbc", np.zeros(1))
+    case.data = f"data={MODELS}/gpt2.inputs.npz"
+    case.auto(f"{FEW} max-bytes=100% include=*.wpe pin=lm_head=bf16")
+    assert case.weights()["transformer.wte"] == case.weights()["lm_head"] == "bf16"
+    case.auto(f"{FEW} max-bytes=100% include=lm_head")
+    assert set(case.weights().values()) == {"f32"}
+    assert "'lm_head' stays in float, as it shares its weight with 'transformer.wte'" in case.stderr

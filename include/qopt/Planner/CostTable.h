@@ -9,6 +9,7 @@
 
 #include "qopt/Analysis/ModelParts.h"
 #include "qopt/Analysis/Roofline.h"
+#include "qopt/Dialect/AnnotationAttrs.h"
 #include "qopt/Model/ModelRunner.h"
 #include "qopt/Transforms/MomentStore.h"
 #include "qopt/Transforms/Quantize.h"
@@ -102,6 +103,9 @@ struct CostOptions {
   std::set<size_t> excluded;
   /// The calibration samples, the evaluator and the cache. Labels are not read.
   ModelRunnerOptions runner;
+  /// Losses are relative errors if this is, and else those of class scores. By
+  /// default the result's shape decides.
+  std::optional<Metric> metric;
   /// The shapes of the call to time, as `walkExecution` takes them. If empty,
   /// those of the largest batch.
   std::vector<std::string> argumentShapes;
