@@ -102,3 +102,27 @@ def test_damaged_file_is_refused(tmp_path):
     (tmp_path / "model.onnx").write_bytes(b"not a model")
     with pytest.raises(qopt.ModelImportError, match="cannot read the ONNX model"):
         qopt.from_onnx(tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize("op", ["Gather", "GatherElements"])
+@pytest.mark.parametrize("target", ["host", "reference"])
+def test_an_index_outside_its_table_is_an_error(op, target):
+    ids = helper.make_tensor_value_info("ids", onnx.TensorProto.INT64, ["batch", 4])
+    shape = ["batch", 4, 4] if op == "Gather" else ["batch", 4]
+    y = helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, shape)
+    table = numpy_helper.from_array(WEIGHT, "table.weight")
+    node = helper.make_node(op, ["table.weight", "ids"], ["y"])
+    graph = helper.make_graph([node], "g", [ids], [y], [table])
+    model = qopt.from_onnx(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]))
+    good = np.array([[0, 3, -1, -4]])
+    expected = WEIGHT[good] if op == "Gather" else np.take_along_axis(WEIGHT, good, 0)
+    variants = [(model, 0)]
+    if op == "Gather":
+        assert model.layers == ("table",)
+        variants.append((model.quantize(), 0.02))
+    for variant, tolerance in variants:
+        call = variant.compile(target=target)
+        for bad in 4, -5, 10**12:
+            with pytest.raises(qopt.ModelError, match=r"index (of .* is out of range|must be)"):
+                call(np.array([[0, 1, bad, 2]]))
+        np.testing.assert_allclose(call(good)[0], expected, rtol=0, atol=tolerance)

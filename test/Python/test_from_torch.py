@@ -193,3 +193,19 @@ def test_state_that_changes_is_refused():
     module.register_buffer("calls", torch.zeros(2))
     with pytest.raises(qopt.ModelImportError, match="modifies 'calls'"):
         qopt.from_torch(module, [torch.randn(2)])
+
+
+@pytest.mark.parametrize(
+    "pick",
+    [
+        lambda m, ids: m.table[ids],
+        lambda m, ids: m.table.index_select(0, ids),
+        lambda m, ids: m.table[:, 0].gather(0, ids),
+    ],
+)
+def test_an_index_outside_its_table_is_an_error(check, pick):
+    model, _ = check(Function(pick, table=nn.Parameter(torch.randn(5, 3))), torch.tensor([4, 0]))
+    call = model.compile()
+    for bad in 5, -6, 10**12:
+        with pytest.raises(qopt.ModelError, match=r"index (of .* is out of range|must be)"):
+            call(np.array([0, bad]))

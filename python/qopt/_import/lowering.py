@@ -8,7 +8,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import torch as torch_dialect
 from torch_mlir.passmanager import PassManager
 
-from qopt._import import names
+from qopt._import import bounds, names
 from qopt._model import Model, ModelImportError, read_generic
 
 _TO_LINALG = "torch-backend-to-linalg-on-tensors-backend-pipeline"
@@ -143,6 +143,9 @@ def lower(module: ir.Module, to_backend: str, inputs: Sequence[str]) -> Model:
         _extend_before_transposes(module)
         _run(module, _CLEAN_UP)
         _check_dialects(module)
+        for op in _all_ops(module):
+            if op.name == "linalg.generic":
+                bounds.check_indices(op)
         main = ir.SymbolTable(module.operation)["main"]
         for key in [key for key in main.attributes if key.startswith("torch.")]:
             del main.attributes[key]
