@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import re
 import shutil
 import signal
 import sys
@@ -26,6 +27,7 @@ from qopt._results import COMPARISON_SUFFIXES, REPORT_SUFFIXES, Comparison, Repo
 
 _T = TypeVar("_T")
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_OPTION_HINT = re.compile(r"\b(data|labels|reference)=(FILE)\b")
 _MODEL_FILE = "model.mlirbc"
 _OUTPUT_FILES = (_MODEL_FILE, "plan.json", "report.html", "libmodel.so", "libmodel.h")
 
@@ -79,9 +81,10 @@ def _committed(staging: AbstractContextManager[_T]) -> Iterator[_T]:
 def _staged_folder(folder: Path) -> Iterator[dict[str, Path]]:
     """Yields a place for each of the output files, which reach `folder` if nothing fails."""
     if not folder.exists():
-        with scratch(folder.parent) as parent:
+        with scratch(next(each for each in folder.absolute().parents if each.exists())) as parent:
             (parent / "new").mkdir()
             yield {name: parent / "new" / name for name in _OUTPUT_FILES}
+            folder.parent.mkdir(parents=True, exist_ok=True)
             (parent / "new").rename(folder)
         return
     with staged([folder / name for name in _OUTPUT_FILES]) as places:
@@ -98,6 +101,11 @@ def _describe(model: Model, args: argparse.Namespace) -> Report:
     return report
 
 
+def _check_sample_flags(args: argparse.Namespace) -> None:
+    if args.data is None and (given := _pick(args, "labels", "mask", "batch")):
+        raise ValueError(f"--{next(iter(given))} needs samples; give them with --data")
+
+
 def _quantize(args: argparse.Namespace) -> None:
     budgets, schemes = _pick(args, *BUDGET_FLAGS), _pick(args, *SCHEME_FLAGS)
     shared = _pick(args, "algorithm", "include", "exclude", "mask", "batch")
@@ -106,6 +114,7 @@ def _quantize(args: argparse.Namespace) -> None:
         raise ValueError(f"give either {flag} or --{next(iter(schemes)).replace('_', '-')}")
     if budgets and args.data is None:
         raise ValueError(f"{flag} needs samples; give them with --data")
+    _check_sample_flags(args)
     if _model_file(args.model).resolve() == (args.output / _MODEL_FILE).resolve():
         raise ValueError("the result would replace the model; choose another -o")
 
@@ -149,6 +158,7 @@ def _shown(outputs: Sequence[Path], suffixes: tuple[str, ...]) -> Iterator[list[
 
 
 def _analyze(args: argparse.Namespace) -> None:
+    _check_sample_flags(args)
     with _shown(args.output, REPORT_SUFFIXES) as results:
         model = _open_model(args.model, args)
         is_static = all(None not in spec.shape for spec in model.inputs)
@@ -195,16 +205,22 @@ def _read_inputs(paths: Sequence[Path], model: Model) -> list[Any]:
 
 
 def _run(args: argparse.Namespace) -> None:
+    is_archive = any(path.suffix.lower() == ".npz" for path in args.output)
+    if is_archive and len(args.output) > 1:
+        raise ValueError("a .npz file holds all the results, so it must be the only --output")
     with _committed(staged(args.output)) as places:
         model = _open_model(args.model, args)
-        if places and len(places) != len(model.results):
+        if places and not is_archive and len(places) != len(model.results):
             count = len(model.results)
             raise ValueError(f"expected {count} --output file(s), but got {len(places)}")
         inputs = _read_inputs(args.input, model)
         results = model.compile(**_pick(args, "target", "threads"))(*inputs)
         for place, result in zip(places, results, strict=False):
             with place.open("wb") as file:
-                np.save(file, result)
+                if is_archive:
+                    np.savez(file, *results)
+                else:
+                    np.save(file, result)
     for index, result in enumerate([] if places else results):
         print(f"result {index}: {result.dtype} {list(result.shape)}\n{result}")
 
@@ -251,5 +267,6 @@ def main() -> int:
         is_plain = error.filename is not None and error.strerror
         _say("error", f"'{error.filename}': {str(error.strerror).lower()}" if is_plain else error)
     except (Error, ValueError, ModuleNotFoundError, MemoryError) as error:
-        _say("error", str(error) or "out of memory")
+        # A pass asks for its own option, which is not the flag.
+        _say("error", _OPTION_HINT.sub(r"--\1 \2", str(error)) or "out of memory")
     return 1

@@ -90,6 +90,22 @@ def test_labels_may_lie_among_unnamed_inputs(command, tmp_path, line):
     assert "66.4" in command(f"{line} --data both.npz --labels y").stdout
 
 
+def test_missing_folders_are_made_and_a_reference_is_asked_for(command):
+    command("quantize float.mlir -o a/b/c")
+    assert "as --reference FILE" in command("analyze a/b/c --data x.npy", 1).stderr
+
+
+def test_run_writes_all_results_to_an_archive(command, tmp_path):
+    (tmp_path / "two.mlir").write_text("""
+        !t = tensor<?x37xf32>
+        func.func @main(%x: !t) -> (!t, !t) {
+          %y = arith.negf %x : !t
+          return %y, %x : !t, !t
+        }""")
+    command("run two.mlir -i x.npy -o y.npz")
+    np.testing.assert_array_equal(list(np.load(tmp_path / "y.npz").values()), [-NET.x, NET.x])
+
+
 def test_run_matches_arrays_by_name(command, tmp_path):
     arrays = np.load(MODELS / "distilbert.inputs.npz")
     np.savez(tmp_path / "in.npz", **{name: arrays[name] for name in reversed(arrays.files)})
@@ -108,7 +124,10 @@ def test_run_matches_arrays_by_name(command, tmp_path):
         ("quantize float.mlir --max-bytes 25% -o new", 1, "--max-bytes needs samples"),
         ("quantize float.mlir --max-drop 1% --weights f16 -o new", 1, "either --max-drop or"),
         ("quantize old -o old", 1, "would replace the model"),
-        ("quantize float.mlir -o absent/new", 1, "'absent': no such file"),
+        ("quantize float.mlir --weights i9 -o absent/new", 1, "invalid 'weights'"),
+        ("quantize float.mlir --mask m -o new", 1, "--mask needs samples"),
+        ("analyze float.mlir --labels x.npy", 1, "--labels needs samples"),
+        ("run float.mlir -i x.npy -o y.npz -o z.npy", 1, "must be the only --output"),
         ("quantize float.mlir -o x.npy", 1, "x.npy': not a directory"),
         ("quantize float.mlir --shape x=1x37 -o new", 1, "--shape is for an ONNX model"),
         ("quantize float.mlir", 2, "required: -o"),
