@@ -65,6 +65,14 @@ def _pick_keys(item: Mapping[str, Any], names: Sequence[str], label_key: object)
     return names
 
 
+def _is_nested_array(item: Sequence[Any], specs: Sequence[TensorSpec], label_key: object) -> bool:
+    """Whether `item` is one array in Python's lists, whose rows must not be taken for inputs."""
+    if all(isinstance(x, int | float | np.generic) for x in item):
+        return True
+    is_alone = len(specs) == 1 and label_key is None and isinstance(item, list)
+    return is_alone and all(isinstance(x, list) for x in item)
+
+
 def _read_batch(
     item: Any, specs: Sequence[TensorSpec], names: Sequence[str], label_key: str | int | None
 ) -> _Batch:
@@ -72,7 +80,7 @@ def _read_batch(
         values = {str(key): item[key] for key in _pick_keys(item, names, label_key)}
         has_labels = label_key in item
     else:
-        if not isinstance(item, tuple | list) or all(isinstance(x, int | float) for x in item):
+        if not isinstance(item, tuple | list) or _is_nested_array(item, specs, label_key):
             item = [item]
         if len(item) < len(specs):
             raise ValueError(f"expected {len(specs)} arrays, one for each input, got {len(item)}")
@@ -93,11 +101,12 @@ def _read_batch(
     return _Batch(arrays, labels[np.newaxis] if lack_axis and labels is not None else labels)
 
 
-def _split(data: Any, specs: Sequence[TensorSpec]) -> Iterable[Any]:
+def _split(data: Any, specs: Sequence[TensorSpec], label_key: object) -> Iterable[Any]:
     """Returns the batches of `data`, which may be one batch itself."""
     if is_tensor(data) or isinstance(data, Mapping):
         return [data]
-    if len(specs) > 1 and isinstance(data, tuple | list) and data and is_tensor(data[0]):
+    has_several = len(specs) > 1 or isinstance(label_key, int)
+    if has_several and isinstance(data, tuple | list) and data and is_tensor(data[0]):
         return [data]
     return data  # type: ignore[no-any-return]
 
@@ -155,7 +164,7 @@ def _write_batches(
     def write(part: _Part) -> None:
         part.write(folder / "data" / f"{count}.npz", folder / "labels" / f"{count}.npy")
 
-    batches = _split(data, specs)
+    batches = _split(data, specs, label_key)
     with ExitStack() as stack, Bar("reading samples", length_hint(batches) or None) as bar:
         for index, item in enumerate(batches):
             try:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any, NoReturn
 
-from qopt._library import library
+from qopt._library import get_version
 
 # The flags of `quantize` that ask for the planner, and those that choose for it.
 BUDGET_FLAGS = (
@@ -30,7 +30,7 @@ class _Parser(argparse.ArgumentParser):
 
 class _ShowVersion(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
-        print(f"qopt {library().qoptGetVersion().decode()}")
+        print(f"qopt {get_version()}")
         parser.exit()
 
 
@@ -124,7 +124,7 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-i", "--input", type=Path, action="append", default=[], metavar="FILE", help=text
     )
-    _add_outputs(parser, "a .npy file for each result; without any, they are printed")
+    _add_outputs(parser, "a .npy file for each result, or one .npz file; by default, print")
     _add_target(parser)
 
 

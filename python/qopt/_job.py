@@ -9,7 +9,7 @@ import logging
 import sys
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast, get_args
 
 from qopt._errors import Diagnostic, Error, QOptWarning, Severity
@@ -47,12 +47,15 @@ class _Task:
 class _Listener:
     """Keeps what the callbacks receive, for the thread that waits."""
 
-    def __init__(self) -> None:
+    def __init__(self, originals: Mapping[str, str]) -> None:
+        self._originals = originals
         self.diagnostics: list[Diagnostic] = []
         self.tasks: list[_Task] = []
 
     def on_diagnostic(self, _: None, code: int, location: bytes, text: bytes) -> None:
         severity, message = get_args(Severity)[code], text.decode(errors="replace")
+        for alias, original in self._originals.items():
+            message = message.replace(alias, original)
         if severity == "note" and self.diagnostics:
             last = self.diagnostics[-1]
             self.diagnostics[-1] = dataclasses.replace(last, notes=(*last.notes, message))
@@ -93,9 +96,12 @@ def _warn(message: str) -> None:
     warnings.warn(message, QOptWarning, stacklevel=level)
 
 
-def run_job(call: Callable[[Handle], _T]) -> _T:
-    """Returns what `call` makes of a job, or raises the job's first error if that is false."""
-    api, listener, finished = library(), _Listener(), threading.Event()
+def run_job(call: Callable[[Handle], _T], originals: Mapping[str, str] | None = None) -> _T:
+    """Returns what `call` makes of a job, or raises the job's first error if that is false.
+
+    In messages, each key of `originals` is replaced with its value.
+    """
+    api, listener, finished = library(), _Listener(originals or {}), threading.Event()
     callbacks = Callbacks(
         None, DiagnosticCallback(listener.on_diagnostic), ProgressCallback(listener.on_progress)
     )

@@ -128,3 +128,7 @@ def library() -> ctypes.CDLL:
         function = getattr(loaded, name)
         function.restype, function.argtypes = result, arguments
     return loaded
+
+
+def get_version() -> str:
+    return str(library().qoptGetVersion().decode())

@@ -7,6 +7,8 @@ from qopt._library import library
 from qopt._model import Model
 from qopt._native import Module
 
+_CHECKPOINT_SUFFIXES = (".gguf", ".h5", ".keras", ".pt", ".pt2", ".pth", ".safetensors", ".tflite")
+
 
 def load(source: StrPath | bytes, *, entry: str | None = None) -> Model:
     """Reads MLIR text or bytecode, from a file or as bytes. A `.onnx` file goes to `from_onnx`.
@@ -20,6 +22,11 @@ def load(source: StrPath | bytes, *, entry: str | None = None) -> Model:
     """
     if not isinstance(source, bytes) and absolute(source).suffix.lower() == ".onnx":
         return Model(from_onnx(source)._module, entry)
+    if not isinstance(source, bytes) and absolute(source).suffix.lower() in _CHECKPOINT_SUFFIXES:
+        raise ModelImportError(
+            f"cannot read '{source}': qopt reads ONNX and MLIR; export the model to ONNX, "
+            "or give its PyTorch module to qopt.from_torch"
+        )
     library()  # Its absence is no fault of the model.
     try:
         module = (

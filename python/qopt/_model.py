@@ -1,6 +1,7 @@
 """A model, and the passes that make other models and reports of it."""
 
 import functools
+import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
@@ -31,6 +32,13 @@ def _as_list(words: Any) -> list[str] | None:
     return [words] if isinstance(words, str) else list(words)
 
 
+def _as_choice(name: str, words: Any) -> list[str] | None:
+    """As `_as_list`, for an option whose pass would take an empty list for its default."""
+    if (listed := _as_list(words)) == []:
+        raise ValueError(f"'{name}' is empty; give None for its default")
+    return listed
+
+
 def _write_reports(folder: Path) -> list[Pass]:
     return [Pass("qopt-report", {"output": folder / f"report{x}"}) for x in REPORT_SUFFIXES]
 
@@ -39,7 +47,11 @@ def _plan_file(plan: Plan | StrPath | None, folder: Path) -> Path | None:
     if isinstance(plan, Plan):
         plan.save(folder / "plan.json")
         return folder / "plan.json"
-    return None if plan is None else absolute(plan)
+    if plan is None:
+        return None
+    if not isinstance(plan, str | os.PathLike):
+        raise TypeError(f"expected a plan or its file, but got {type(plan).__name__}; use 'data='")
+    return absolute(plan)
 
 
 @dataclass(frozen=True)
@@ -94,7 +106,10 @@ class Model:
 
     def save(self, path: StrPath) -> None:
         """Writes text if `path` ends in `.mlir`, and otherwise bytecode, whole or not at all."""
-        self._module.save(absolute(path), text=Path(path).suffix == ".mlir")
+        suffix = Path(path).suffix.lower()
+        if suffix == ".onnx":
+            raise ValueError(f"cannot write '{path}': qopt writes MLIR, such as a .mlirbc file")
+        self._module.save(absolute(path), text=suffix == ".mlir")
 
     def to_bytes(self, *, text: bool = False) -> bytes:
         """Returns the model as MLIR bytecode or text, which `load` reads."""
@@ -168,6 +183,9 @@ class Model:
             executor: Runs shards of the measurements, as for `calibrate`.
             shards: How many shards the executor gets.
         """
+        if not sensitivity and (labels is not None or reference is not None):
+            unread = "reference" if labels is None else "labels"
+            raise TypeError(f"'{unread}' needs the sensitivity analysis")
         with self._spool(data, labels, options) as samples, scratch() as folder:
             assumed: dict[str, OptionValue] = {
                 "weights": weights,
@@ -208,8 +226,10 @@ class Model:
             raise TypeError("the plan is returned; write it with its 'save', not with 'output'")
         if isinstance(pins := options.get("pin"), Mapping):
             options["pin"] = [f"{glob}={candidate}" for glob, candidate in pins.items()]
-        for key in "candidates", "pin", "include", "exclude":
+        for key in "pin", "exclude":
             options[key] = _as_list(options.get(key))
+        for key in "candidates", "include":
+            options[key] = _as_choice(key, options.get(key))
         if eval_data is None and options.get("inputs") is None:
             options["inputs"] = find_inputs(data, labels, self.inputs)
         own_labels, eval_labels = (labels, None) if eval_data is None else (None, labels)
@@ -310,7 +330,7 @@ class Model:
                 "weights": weights,
                 "activations": activations,
                 "algorithm": algorithm,
-                "include": _as_list(include),
+                "include": _as_choice("include", include),
                 "exclude": _as_list(exclude),
                 **options,
             }

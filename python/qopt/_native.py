@@ -9,6 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Self, TypeAlias
 
+from qopt._aliases import Aliases, aliases
 from qopt._job import Handle, run_job
 from qopt._library import CompareOptions, CompileOptions, COption, CPass, WriteCallback, library
 from qopt._tensors import TensorSpec, describe
@@ -51,22 +52,28 @@ def unsigned(name: str, value: int | None) -> int:
     return value or 0
 
 
-def _encode_pass(given: Pass) -> CPass:
+def _encode_pass(given: Pass, links: Aliases) -> CPass:
+    def carry(value: Scalar) -> Scalar:
+        return links.carry(value) if isinstance(value, os.PathLike) else value
+
     options = []
     for key, value in given.options.items():
         name = encode(key.replace("_", "-"))
         if isinstance(value, Iterable) and not isinstance(value, str | os.PathLike):
-            options.append(COption(name, None, encode_list(value)))
+            options.append(COption(name, None, encode_list(map(carry, value))))
         elif value is not None:
-            options.append(COption(name, encode(value), None))
+            options.append(COption(name, encode(carry(value)), None))
     return CPass(encode(given.name), (COption * len(options))(*options), len(options))
 
 
 class Module:
     """IR that never changes."""
 
-    def __init__(self, make: Callable[[Handle], int | None]) -> None:
-        self._handle = run_job(lambda job: Handle(make(job), library().qoptModuleDestroy))
+    def __init__(
+        self, make: Callable[[Handle], int | None], originals: Mapping[str, str] | None = None
+    ) -> None:
+        destroy = library().qoptModuleDestroy
+        self._handle = run_job(lambda job: Handle(make(job), destroy), originals)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -109,11 +116,13 @@ class Module:
         return tuple(name.decode(errors="surrogateescape") for name in listed)
 
     def run_passes(self, passes: Iterable[Pass]) -> "Module":
-        encoded = [_encode_pass(each) for each in passes]
-        array = (CPass * len(encoded))(*encoded)
-        return Module(
-            lambda job: library().qoptModuleRunPasses(job, self._handle, array, len(array))
-        )
+        with aliases() as links:
+            encoded = [_encode_pass(each, links) for each in passes]
+            array = (CPass * len(encoded))(*encoded)
+            return Module(
+                lambda job: library().qoptModuleRunPasses(job, self._handle, array, len(array)),
+                links.originals,
+            )
 
     def run_pipeline(self, text: str) -> "Module":
         return Module(lambda job: library().qoptModuleRunPipeline(job, self._handle, encode(text)))

@@ -47,6 +47,7 @@ FORMS = {
     "tuple": lambda: (X[:100], X[:0], X[100:]),
     "single samples": lambda: iter(X),
     "lists of numbers": X.tolist,
+    "batches in lists": lambda: [batch.tolist() for batch in np.array_split(X, 5)],
     "reused buffer": reuse_buffer,
     "pairs": lambda: zip(X, LABELS, strict=True),
     "mappings by order": lambda: ({"pixels": x} for x in np.array_split(X, 3)),
@@ -62,6 +63,7 @@ def test_forms_of_data(model, expected, form, tmp_path):
     "given",
     [
         lambda: (X, LABELS.tolist()),
+        lambda: ((X, LABELS), 1),
         lambda: (zip(X, LABELS, strict=True), -1),
         lambda: ([{"y": LABELS[s], "x": X[s]} for s in (slice(9), slice(9, None))], "y"),
     ],
