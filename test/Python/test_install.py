@@ -200,7 +200,9 @@ def test_the_package_refuses(work, tmp_path, lines, message):
 def test_the_deb_holds_the_install_and_depends_on_what_it_loads(work):
     assert list_files(work / "deb/usr") == list_files(work / "qopt")
     control = (work / "deb/DEBIAN/control").read_text()
-    depends = set(re.findall(r"(?:^|, )([^ ,]+)", re.search("Depends: (.*)", control)[1]))
+    listed = re.findall(r"(?:^|, )([^ ,]+)", re.search("Depends: (.*)", control)[1])
+    depends = set(listed)
+    assert len(depends) == len(listed)
     libraries = set()
     for file in [*work.glob("deb/usr/bin/*"), *work.glob("deb/usr/lib/*.so")]:
         for name in re.findall(r"NEEDED.*\[(.*)\]", call("readelf", "--dynamic", file)):
