@@ -158,8 +158,9 @@ const QOptModel *qoptExecutableDescribe(const QOptExecutable *executable);
 
 /// Calls the function. Inputs of the declared type are read in place, and
 /// others converted. Each of `results` must be zeroed or hold an earlier
-/// result, which is released first. On failure they are zeroed, and the status
-/// is QOPT_INVALID_INPUT or, whatever else the cause, QOPT_CHECK_FAILED.
+/// result, which is released and may be an input of this call. On failure they
+/// are zeroed, and the status is QOPT_INVALID_INPUT or, whatever else the
+/// cause, QOPT_CHECK_FAILED.
 QOptStatus qoptExecutableRun(QOptExecutable *executable,
                              const QOptTensor *inputs, QOptTensor *results);
 /// Describes this thread's last failure of qoptExecutableRun.

@@ -88,16 +88,32 @@ static llvm::Expected<Tensor> readInput(const QOptTensor &input,
                        spec);
 }
 
+/// Returns whether one of `inputs` lies in the memory of `result`.
+static bool isReadBy(const Tensor &result, ArrayRef<QOptTensor> inputs) {
+  auto start = reinterpret_cast<uintptr_t>(result.getData());
+  return llvm::any_of(inputs, [&](const QOptTensor &input) {
+    return reinterpret_cast<uintptr_t>(input.data) - start <
+           result.getNumBytes();
+  });
+}
+
 QOptStatus qoptExecutableRun(QOptExecutable *executable,
                              const QOptTensor *inputs, QOptTensor *results) {
   const Signature &signature = executable->compiled->getSignature();
-  for (size_t i = 0; i < signature.results.size(); ++i)
+  // An earlier result gives its memory to this call, unless it is fed back.
+  SmallVector<QOptTensor, 4> given(inputs, inputs + signature.arguments.size());
+  SmallVector<Tensor, 0> fedBack;
+  for (size_t i = 0; i < signature.results.size(); ++i) {
+    auto *earlier = static_cast<Tensor *>(results[i].owner);
+    if (earlier && isReadBy(*earlier, given))
+      fedBack.push_back(std::move(*earlier));
     qoptResultRelease(&results[i]);
+  }
 
   SmallVector<Tensor, 4> arguments;
   for (auto [i, spec] : llvm::enumerate(signature.arguments))
     if (llvm::Error error =
-            readInput(inputs[i], spec).moveInto(arguments.emplace_back())) {
+            readInput(given[i], spec).moveInto(arguments.emplace_back())) {
       lastError = toString(withContext("input " + Twine(i), std::move(error)));
       return QOPT_INVALID_INPUT;
     }

@@ -87,9 +87,12 @@ static llvm::Error addPass(const QOptPass &pass, OpPassManager &manager) {
 }
 
 static llvm::Error addPipeline(StringRef pipeline, OpPassManager &manager) {
+  // As for --pass-pipeline, an outer anchor names the module itself.
   pipeline = pipeline.trim();
-  if (pipeline.consume_front("builtin.module("))
-    pipeline.consume_back(")");
+  auto [anchor, inner] = pipeline.split('(');
+  if (llvm::is_contained({"builtin.module", "any"}, anchor.rtrim()) &&
+      inner.consume_back(")"))
+    pipeline = inner;
   std::string message;
   llvm::raw_string_ostream os(message);
   if (succeeded(parsePassPipeline(pipeline, manager, os)))

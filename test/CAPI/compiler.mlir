@@ -22,6 +22,7 @@
 // CHECK-NEXT: option 'a' of qopt-quantize: there is no such option
 // CHECK-NEXT: option 'include' of qopt-quantize: ''"' must not have both kinds of quotation mark
 // CHECK-NEXT: invalid pipeline
+// CHECK:      invalid pipeline: {{.*}}unbalanced parentheses
 
 // CHECK:      task 0: calibrating of 3
 // CHECK-NEXT: task 0 ends
@@ -32,6 +33,8 @@
 
 // The scale of each column is 1, so 1.3 rounds to 1 and -2.7 to -3.
 // CHECK-NEXT: input 0: expected shape [?, 2], but got [2, 1]
+// 127^3 - 3 * 3 * 127
+// CHECK-NEXT: cubed: 2047240
 // CHECK-NEXT: 2x2: 127 -3 1 127
 
 func.func @main(%x: tensor<?x2xf32> {qopt.name = "x"}) -> tensor<?x2xf32> {

@@ -54,6 +54,7 @@ static void checkErrors(QOptJob *job, QOptModule *model) {
   REQUIRE(!runPass(job, model, "qopt-quantize",
                    (QOptOption){"include", NULL, both}));
   REQUIRE(!qoptModuleRunPipeline(job, model, "cse{"));
+  REQUIRE(!qoptModuleRunPipeline(job, model, "builtin.module(cse"));
 }
 
 static void checkCancelling(QOptJob *job, QOptModule *model, const char *data) {
@@ -80,6 +81,14 @@ static void checkCalls(QOptExecutable *executable) {
   REQUIRE(!result.data && !result.owner);
   printf("%s\n", qoptExecutableGetError());
   input.shape[1] = 2;
+
+  // A result may be the next call's input: a copy of its description, or
+  // itself.
+  REQUIRE(qoptExecutableRun(executable, &input, &result) == QOPT_OK);
+  QOptTensor state = result;
+  REQUIRE(qoptExecutableRun(executable, &state, &result) == QOPT_OK);
+  REQUIRE(qoptExecutableRun(executable, &result, &result) == QOPT_OK);
+  printf("cubed: %.0f\n", *(const float *)result.data);
   REQUIRE(qoptExecutableRun(executable, &input, &result) == QOPT_OK);
 
   qoptExecutableDestroy(executable);
