@@ -12,6 +12,9 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/Support/MemAlloc.h"
+
+#include <cstddef>
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -75,9 +78,16 @@ std::optional<ConstantData> ConstantData::get(ElementsAttr attr) {
 
 AsmResourceBlob qopt::allocateConstant(ShapedType type) {
   size_t size = type.getNumElements() * getStorageBytes(type.getElementType());
-  AsmResourceBlob blob = HeapAsmResourceBlob::allocate(size, /*align=*/64);
-  std::memset(blob.getMutableData().data(), 0, size);
-  return blob;
+  static constexpr size_t kCacheLine = 64;
+  auto *bytes = static_cast<char *>(llvm::allocate_buffer(size, kCacheLine));
+  std::memset(bytes, 0, size);
+  auto release = [](void *data, size_t length, size_t) {
+    llvm::deallocate_buffer(data, length, kCacheLine);
+  };
+  // Bytecode demands the stated alignment of its reader's buffer. A small file
+  // or a pipe is read into the heap, so the blob states no more than that has.
+  return {ArrayRef(bytes, size), alignof(std::max_align_t), release,
+          /*dataIsMutable=*/true};
 }
 
 TypedAttr qopt::makeConstantAttr(ShapedType type, AsmResourceBlob blob,

@@ -11,6 +11,8 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Memory.h"
 
+#include <cstddef>
+
 using namespace mlir;
 using namespace mlir::qopt;
 
@@ -132,7 +134,7 @@ static AsmResourceBlob allocate(ShapedType type) {
     (void)Memory::releaseMappedMemory(pages);
   };
   return {ArrayRef(static_cast<char *>(pages.base()), size),
-          /*dataAlignment=*/64, unmap, /*dataIsMutable=*/true};
+          alignof(std::max_align_t), unmap, /*dataIsMutable=*/true};
 }
 
 TypedAttr qopt::makeFilledAttr(ShapedType type, const Twine &name,

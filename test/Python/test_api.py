@@ -7,6 +7,7 @@ import os
 import pickle
 import re
 import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
@@ -15,6 +16,7 @@ import pytest
 
 import qopt
 from analysis_support import DIGITS, MODELS, WORDS, Network, relative_error, stored_bytes
+from doc_pages import tool_environment
 from package_support import FEW, python
 from report_support import named_network
 from support import BIN_DIR, tool
@@ -295,6 +297,51 @@ def test_names_and_paths_stay_text(name, tmp_path, monkeypatch):
     assert [(x.name, x.weights) for x in report.layers] == [(name, INT8), ("other", "f32")]
 
 
+@pytest.mark.parametrize("name", ['it\'s "x"', "x "])
+def test_any_path_can_be_read(model, name, tmp_path):
+    folder = tmp_path / name
+    folder.mkdir()
+    for path in tmp_path / "plain.npy", folder / "x.npy", tmp_path / f"{name}.npy":
+        np.save(path, NET.x)
+    expected = model.calibrate(tmp_path / "plain.npy").to_bytes()
+    for data in folder, str(folder / "x.npy"), tmp_path / f"{name}.npy":
+        assert model.calibrate(data, save=folder / "table.json").to_bytes() == expected
+    assert model.calibrate(None, load=[folder / "table.json"]).layers == model.layers
+    np.save(folder / "x.npy", NET.x[:, :2])
+    with pytest.raises(qopt.Error, match=re.escape(str(folder / "x.npy"))):
+        model.calibrate(folder)
+    assert {path.name for path in folder.iterdir()} == {"x.npy", "table.json"}
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda m: m.quantize(include=[]), ValueError, "'include' is empty"),
+        (lambda m: m.plan(NET.x, candidates=iter(())), ValueError, "'candidates' is empty"),
+        (lambda m: m.quantize(NET.x), TypeError, "use 'data='"),
+        (lambda m: m.analyze(reference=m, sensitivity=False), TypeError, "'reference' needs"),
+        (lambda m: m.save("model.onnx"), ValueError, "qopt writes MLIR"),
+        (lambda _: qopt.load("model.pt"), qopt.ModelImportError, "qopt.from_torch"),
+        (lambda m: m.run_pipeline("builtin.module(cse"), qopt.Error, "unbalanced"),
+    ],
+)
+def test_a_slip_is_not_taken_for_a_default(model, call, error, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(error, match=message):
+        call(model)
+
+
+@pytest.mark.parametrize("anchor", ["builtin.module({})", "any({})", "{}"])
+def test_a_pipeline_may_have_an_anchor(model, anchor):
+    assert b"qopt.dequantize" in model.run_pipeline(anchor.format("qopt-quantize")).to_bytes(
+        text=True
+    )
+
+
+def test_the_version_is_that_of_the_tools():
+    assert f"qopt {qopt.__version__}" in tool("qopt-opt", "--version").stdout
+
+
 @pytest.mark.parametrize(
     ("name", "error"), [("\"'", qopt.Error), ("fc0 ", qopt.Error), ("fc0\0", ValueError)]
 )
@@ -326,3 +373,25 @@ def test_missing_llvm_names_its_package(needed, package, tmp_path):
     (tmp_path / "lib.so").write_bytes(library.replace(needed, needed[:-2] + b"00"))
     stderr = python("-c", LOAD, status=1, QOPT_LIBRARY=str(tmp_path / "lib.so")).stderr
     assert f"qopt needs Debian's package {package}" in stderr
+
+
+@pytest.mark.parametrize("rows", [100, 20_000])
+def test_stock_mlir_reads_our_bytecode_from_a_pipe(rows):
+    """Its buffer then has only the alignment of the heap, and it refuses weights that ask more."""
+    weight = np.random.default_rng(0).standard_normal((rows, 64), np.float32)
+    text = f"""
+        !x = tensor<1x{rows}xf32>
+        !w = tensor<{rows}x64xf32>
+        !y = tensor<1x64xf32>
+        func.func @main(%x: !x, %sum: !y) -> !y {{
+          %w = arith.constant dense<"0x{weight.tobytes().hex()}"> : !w
+          %y = linalg.matmul ins(%x, %w : !x, !w) outs(%sum : !y) -> !y
+          return %y : !y
+        }}"""
+    lowered = qopt.load(text.encode()).quantize().run_pipeline("convert-qopt-to-linalg")
+    done = subprocess.run(
+        ["mlir-opt"], input=lowered.to_bytes(), env=tool_environment(), capture_output=True
+    )
+    assert done.returncode == 0, done.stderr
+    # A blob starts with its alignment. The heap has 64 by chance in one run of four.
+    assert set(re.findall(rb': "0x(\w{8})', done.stdout)) == {b"10000000"}
