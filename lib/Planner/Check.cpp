@@ -11,6 +11,7 @@
 #include "qopt/Analysis/Size.h"
 #include "qopt/Analysis/Speed.h"
 #include "qopt/Support/Errors.h"
+#include "qopt/Support/Progress.h"
 #include "qopt/Support/Timing.h"
 
 #include <cmath>
@@ -102,9 +103,22 @@ LogicalResult PlanChecker::readTimedBatch() {
   });
 }
 
+FailureOr<std::unique_ptr<Executable>>
+PlanChecker::compile(const EvaluatorOptions &evaluator, Prepare prepare) const {
+  // Preparing shows its own progress.
+  std::optional<ProgressBar> progress;
+  return compileModel(module, evaluator, [&](ModuleOp copy) {
+    if (prepare && failed(prepare(copy)))
+      return failure();
+    progress.emplace("compiling", 1);
+    return success();
+  });
+}
+
 LogicalResult PlanChecker::runFloatModel() {
   constexpr size_t kMaxKeptBytes = size_t{1} << 29;
-  FailureOr<std::unique_ptr<Executable>> model = runner.compile();
+  FailureOr<std::unique_ptr<Executable>> model =
+      compile(runner.getOptions().evaluator, nullptr);
   if (failed(model))
     return failure();
   size_t bytes = 0;
@@ -152,7 +166,7 @@ FailureOr<double> PlanChecker::time(Executable &model, Prepare prepare) const {
   EvaluatorOptions host = options.heldOut.evaluator;
   FailureOr<std::unique_ptr<Executable>> native = std::unique_ptr<Executable>();
   if (std::exchange(host.target, "host") != "host")
-    native = compileModel(module, host, prepare);
+    native = compile(host, prepare);
   if (failed(native))
     return failure();
   Executable &timed = *native ? **native : model;
@@ -239,7 +253,7 @@ FailureOr<CheckResult> PlanChecker::check(const Plan &plan,
     isTooLarge = static_cast<double>(size->total.bytes) > maxBytes;
     return failure(isTooLarge);
   };
-  auto model = compileModel(module, options.heldOut.evaluator, prepare);
+  auto model = compile(options.heldOut.evaluator, prepare);
   if (isTooLarge)
     return result;
   if (failed(model))

@@ -56,6 +56,8 @@ private:
       : module(module), options(std::move(options)), runner(std::move(runner)),
         scorer(scorer), usesPerplexity(usesPerplexity) {}
 
+  FailureOr<std::unique_ptr<Executable>>
+  compile(const EvaluatorOptions &evaluator, Prepare prepare) const;
   LogicalResult runFloatModel();
   LogicalResult readTimedBatch();
   FailureOr<double> time(Executable &model, Prepare prepare) const;

@@ -137,8 +137,8 @@ static LogicalResult findErrors(ArrayRef<Layer> layers,
 }
 
 /// Returns the number of samples on which to probe every layer: as many as take
-/// a minute or two on a pair of cores. Leaving layers out does not change it,
-/// so that the cache still serves.
+/// about five minutes on a pair of cores. Leaving layers out does not change
+/// it, so that the cache still serves.
 static int64_t chooseProbeSamples(const DataSet &data, size_t layers,
                                   double sampleOps) {
   constexpr double kOps = 2.5e13;

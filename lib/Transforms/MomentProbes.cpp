@@ -7,6 +7,7 @@
 #include "Transforms/MomentProbes.h"
 
 #include "Transforms/RewriteUtils.h"
+#include "qopt/Support/Progress.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -166,10 +167,12 @@ FailureOr<std::vector<ProbeSums>> qopt::runProbes(const ModelRunner &runner,
                                                   ArrayRef<bool> wantsFull,
                                                   StringRef title) {
   std::vector<SmallVector<unsigned>> resultsOfProbe;
+  std::optional<ProgressBar> progress(std::in_place, "compiling", 1);
   auto executable = runner.compile([&](func::FuncOp copy) {
     resultsOfProbe = returnProbedValues(copy, probes);
     return success();
   });
+  progress.reset();
   if (failed(executable))
     return failure();
 
