@@ -180,6 +180,7 @@ std::vector<float> ErrorFinder::chooseScales(const LayerConfig &config) const {
   if (config.activations != ActivationMode::None)
     layer.activations = config.getActivationWord();
   layer.rounding = config.algorithm.rounding;
+  layer.arithmetic = solverOptions.arithmetic;
   std::vector<float> scales =
       chooseChannelScales(layer, config.algorithm.rescaling);
   return scales.empty() ? scales : getColumnScales(layer, scales);
