@@ -29,6 +29,7 @@ qopt_add_library(QOptCodegen
   CPU/QuantizeRowsKernel.cpp
   CPU/RangeKernel.cpp
   CPU/SelectContraction.cpp
+  CPU/SelectDepthwise.cpp
   CPU/SelectKernels.cpp
   CPU/Streaming.cpp
   CPU/TileProduct.cpp

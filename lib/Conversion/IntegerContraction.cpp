@@ -40,23 +40,32 @@ static llvm::Expected<int64_t> chooseBlock(CodedOperand &lhs,
   return block;
 }
 
-/// `init` plus each of `sums` times the product of its scales. Blocks, if there
-/// are any, are the last dimension of `sums`.
-static Value scaleSums(ExprBuilder &b, Value sums, MappedTensor lhsScales,
-                       MappedTensor rhsScales, Value init) {
+Value qopt::scaleSums(ExprBuilder &b, Value sums, MappedTensor lhsScales,
+                      MappedTensor rhsScales, Value init) {
+  auto addScaled = [](ExprBuilder &b, ValueRange args) {
+    Value lhs = emitWiden(b, args[1]);
+    Value scale = b.mul(lhs, emitWiden(b, args[2]));
+    Value term = b.mul(b.toFloat(args[0]), scale);
+    return b.add(emitWiden(b, args[3]), term);
+  };
   auto type = cast<RankedTensorType>(init.getType());
   Type element = type.getElementType();
+  MappedTensor input = identity(sums);
+  // As an input, a bias can be fused, and need not be stored for each element.
+  if (input.map.getNumDims() == type.getRank())
+    return buildElementwiseLike(
+        b, init, element, {input, lhsScales, rhsScales, identity(init)},
+        [&](ExprBuilder &b, ValueRange args) {
+          return emitNarrow(b, addScaled(b, args), element);
+        });
+
   if (!element.isF32())
     init = buildMap(b, init, b.getF32Type(), emitWiden);
-  MappedTensor input = identity(sums);
   Value result =
       buildGeneric(b, {input, lhsScales, rhsScales},
                    {{init, input.map.getSliceMap(0, type.getRank())}},
-                   [](ExprBuilder &b, ValueRange args) {
-                     Value lhs = emitWiden(b, args[1]);
-                     Value scale = b.mul(lhs, emitWiden(b, args[2]));
-                     Value term = b.mul(b.toFloat(args[0]), scale);
-                     return SmallVector<Value>{b.add(args[3], term)};
+                   [&](ExprBuilder &b, ValueRange args) {
+                     return SmallVector<Value>{addScaled(b, args)};
                    })
           .getResult(0);
   if (element.isF32())

@@ -7,6 +7,7 @@
 #ifndef QOPT_LIB_CONVERSION_INTEGERCONTRACTION_H
 #define QOPT_LIB_CONVERSION_INTEGERCONTRACTION_H
 
+#include "Conversion/LinalgBuilder.h"
 #include "mlir/IR/PatternMatch.h"
 
 namespace mlir::qopt {
@@ -17,6 +18,11 @@ namespace mlir::qopt {
 /// float operands are left for the caller to erase.
 LogicalResult convertContraction(RewriterBase &rewriter, Operation *op,
                                  function_ref<void(const Twine &)> explain);
+
+/// `init` plus each of `sums` times the product of its scales. Blocks, if there
+/// are any, are the last dimension of `sums`.
+Value scaleSums(ExprBuilder &b, Value sums, MappedTensor lhsScales,
+                MappedTensor rhsScales, Value init);
 
 } // namespace mlir::qopt
 

@@ -86,10 +86,12 @@ def _fake_quantize(ops, x):
     return ops.dequantize(ops.quantize(x, parameters), parameters)
 
 
-def layer(form, weights="f32", activations=None, data="f32", sample=None, tolerance=5e-6):
+def layer(
+    form, weights="f32", activations=None, data="f32", sample=None, tolerance=5e-6, second=None
+):
     """`weights` is a scheme for the matrix of channels, a float type, or None for an argument.
-    Activations are quantized by their own range. A dynamic layer is also called with no row and
-    with one.
+    Activations are quantized by their own range, as is that argument if it has a scheme in
+    `second`. A dynamic layer is also called with no row and with one.
     """
     x, w = sample or form.sample(data)
     writer = Writer(activations or _UNUSED, data)
@@ -98,14 +100,22 @@ def layer(form, weights="f32", activations=None, data="f32", sample=None, tolera
     if activations:
         value = _fake_quantize(writer, value)
     lines = [*writer.lines, f"%x = tensor.cast {value.name} : {value.type} to {value.type}"]
-    if weights is None:
+    if second:
+        other = Writer(second, data)
+        other.count = writer.count
+        value = other.argument(w.shape, data)
+        arguments += f", {value.name}: {value.type}"
+        value = _fake_quantize(other, value)
+        lines += [*other.lines, f"%w = tensor.cast {value.name} : {value.type} to {value.type}"]
+        stored = _fake_quantize(Oracle(second, data), w)
+    elif weights is None:
         arguments += f", %w: {tensor_type(w.shape, data)}"
         stored = w
     else:
-        second = Writer(_UNUSED if isinstance(weights, str) else weights, data)
-        second.count = writer.count
-        stored = _write_weight(second, form, w, weights, data)
-        lines += second.lines
+        other = Writer(_UNUSED if isinstance(weights, str) else weights, data)
+        other.count = writer.count
+        stored = _write_weight(other, form, w, weights, data)
+        lines += other.lines
 
     def call(x):
         seen = _fake_quantize(Oracle(activations, data), x) if activations else x

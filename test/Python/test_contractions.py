@@ -1,5 +1,6 @@
 """Compiled matmuls and convolutions against NumPy in float64."""
 
+import re
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,7 @@ from contraction_cases import conv, depthwise, layer, matmul, per_row
 from layer_forms import CHANNEL, FORMS
 from oracle import F32, Scheme
 from programs import Program, check_programs, on_vector_engines, share
+from support import opt
 
 
 def blocks(element, size, **options):
@@ -60,6 +62,17 @@ BOTH = [
     (Scheme("f8E4M3FN", axis=0), Scheme("f8E4M3FN")),
 ]
 
+# The first and the second of two activations. All but the last two are multiplied in integers.
+PAIRS = [
+    (Scheme("i8"), Scheme("i8")),
+    (AFFINE("u8"), AFFINE("u8")),
+    (AFFINE("i8", axis=0), AFFINE("i8", axis=0)),
+    (AFFINE("u8"), Scheme("i8", axis=0, scale="f16")),
+    (Scheme("i8", axis=0), AFFINE("u4", axis=0)),
+    (AFFINE("u8"), blocks("i8", 16)),
+    (AFFINE("u8"), Scheme("i16")),
+]
+
 SHAPES = {
     "one of each": matmul(1, 1, 1),
     "one row": matmul(1, 259, 131),
@@ -82,10 +95,13 @@ def _cases():
         yield f"weights {scheme}", partial(layer, SMALL, scheme)
     for weights, activations in BOTH:
         yield f"{weights} by {activations}", partial(layer, ODD, weights, activations)
+    for first, second in PAIRS:
+        yield f"activations {first} by {second}", partial(layer, ODD, None, first, second=second)
     for name, form in SHAPES.items():
         rows = per_row(form, Scheme("i8"))
         yield f"{name}, f32", partial(layer, form)
         yield f"{name}, run-time weight", partial(layer, form, None)
+        yield f"{name}, A8A8", partial(layer, form, None, AFFINE("u8"), second=AFFINE("i8"))
         yield f"{name}, W4", partial(layer, form, blocks("u4", 8, affine=True))
         yield f"{name}, W8A8", partial(layer, form, CHANNEL, rows)
         yield f"{name}, affine W8A8", partial(layer, form, AFFINE("u8", axis=0), AFFINE("u8"))
@@ -117,7 +133,29 @@ def test_all_layers(engine, threads):
     check_programs({name: make() for name, make in CASES.items()}, engine, threads)
 
 
-def _extreme(depth, weights, activations):
+def selected(program, *options):
+    options = " ".join(["target=x86-64-v3 stop-after=select", *options])
+    return opt(program.text, f"--qopt-cpu-pipeline={options}", "--mlir-print-op-generic")
+
+
+def test_two_activations_are_multiplied_in_integers():
+    """AVX2 multiplies codes as 16-bit words."""
+    texts = [selected(layer(ODD, None, first, second=second)) for first, second in PAIRS]
+    inputs = re.findall(r'"qopt_kernel\.contract".* : \(tensor<[\d?x]*(\w+)>', "".join(texts))
+    assert inputs == ["i16"] * 5 + ["f32"] * 2
+
+
+@pytest.mark.parametrize(
+    ("weights", "simulate", "sums"),
+    [(CHANNEL, False, "i32"), (CHANNEL, True, "f32"), (blocks("i4", 4), False, "f32")],
+)
+def test_sums_of_a_depthwise_convolution(weights, simulate, sums):
+    text = selected(layer(depthwise(19), weights, AFFINE("u8")), f"simulate={simulate}".lower())
+    assert ("linalg.depthwise" in text) == (sums == "f32")
+    assert ("tensor<2x7x9x19xi32>" in text) == (sums == "i32")
+
+
+def _extreme(depth, weights, activations, constant=True):
     """Each operand has rows at either end of its codes, and a range that gives it scale 1."""
 
     def rows(scheme):
@@ -127,9 +165,10 @@ def _extreme(depth, weights, activations):
         return matrix
 
     sample = rows(activations), rows(weights)
-    program = layer(matmul(3, depth, 3), weights, activations, sample=sample, tolerance=0)
+    stored, second = (weights, None) if constant else (None, weights)
+    program = layer(matmul(3, depth, 3), stored, activations, sample=sample, second=second)
     sums = sample[0].astype(np.int64) @ sample[1].astype(np.int64).T
-    return Program(program.text, [([sample[0]], [F32(sums)])])
+    return Program(program.text, [(list(sample[: 1 if constant else 2]), [F32(sums)])])
 
 
 @on_vector_engines
@@ -142,6 +181,7 @@ def test_integer_sums_are_exact(engine):
         "u4 by u8": _extreme(4099, AFFINE("u4"), u8),
         "u7 by i8": _extreme(1027, AFFINE("u7"), full),
         "the longest in 32 bits": _extreme(2**15, u8, u8),
+        "two activations": _extreme(2**15, u8, u8, constant=False),
         "beyond 32 bits": _extreme(2**16 + 5, u8, u8),
         "beyond 32 bits, signed": _extreme(2**17 + 2**12, Scheme("i8"), Scheme("i8")),
     }

@@ -96,8 +96,10 @@ static std::optional<int64_t> getIntegerBlock(const LayerKernel &kernel,
   const std::optional<Format> &input = kernel.input.format;
   const std::optional<Format> &weight = kernel.weight.format;
   if (!input || !weight || !input->element.isInteger() ||
-      input->element.bits > 8 ||
-      (profile.vectors && (kernel.isDepthwise || !kernel.hasConstantWeight)))
+      input->element.bits > 8 || (profile.vectors && !kernel.hasConstantWeight))
+    return std::nullopt;
+  if (profile.vectors && kernel.isDepthwise &&
+      (kernel.weight.block != 0 || kernel.input.block != 0))
     return std::nullopt;
   return chooseIntegerBlock(weight->element, kernel.weight.block,
                             kernel.input.block);
@@ -294,13 +296,16 @@ static Work getLookupWork(const LayerKernel &kernel) {
 }
 
 /// A depthwise convolution is a generic kernel, which decodes what it reads.
-static Work getDepthwiseWork(const LayerKernel &kernel) {
+/// For integer sums it only widens that, and then scales each sum.
+static Work getDepthwiseWork(const LayerKernel &kernel, bool isInteger) {
   double products = kernel.getOutputs() * kernel.depth;
   Work work = makePass(products, kernel.input.bytes +
                                      kernel.getOutputs() * kernel.outputWidth);
   work.ops = 2 * products;
-  work.elementOps = products * (3 + getWideningOps(kernel.input) +
-                                getWideningOps(kernel.weight));
+  work.elementOps =
+      isInteger ? (products + kernel.getOutputs()) * (3 + 2 * kExtractOps)
+                : products * (3 + getWideningOps(kernel.input) +
+                              getWideningOps(kernel.weight));
   work.weightBytes = kernel.weight.bytes;
   return work;
 }
@@ -364,7 +369,7 @@ LayerCost qopt::estimateKernel(const LayerKernel &kernel, double footprint,
     // Calls look up different entries.
     footprint += kernel.weight.bytes;
   } else if (kernel.isDepthwise && profile.vectors) {
-    work = getDepthwiseWork(kernel);
+    work = getDepthwiseWork(kernel, block.has_value());
   } else {
     Tiles tiles = chooseTiles(kernel, block, profile);
     work = getProductWork(kernel, tiles, block);

@@ -6,6 +6,7 @@
 
 #include "Codegen/CPU/ContractionInput.h"
 
+#include "Codegen/CPU/Tiling.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -62,6 +63,17 @@ std::optional<QuantizedInput> QuantizedInput::match(MappedTensor input,
   }
   result.paramMap = AffineMap::get(space.parallel + 1, 0, indices, context);
   return result;
+}
+
+std::optional<CodedOperand> qopt::traceWholeSums(const OutputLoops &loops,
+                                                 unsigned index) {
+  std::optional<CodedOperand> operand = CodedOperand::trace(loops, index);
+  if (!operand || !isa<DequantizeOp>(operand->getDecoder()) ||
+      ShapedType::isDynamic(loops.getDepth()) ||
+      loops.getDepth() > kMaxExactDepth ||
+      llvm::errorToBool(operand->locateParams()) || operand->getBlock() != 0)
+    return std::nullopt;
+  return operand;
 }
 
 SmallVector<int64_t>

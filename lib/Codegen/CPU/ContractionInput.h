@@ -7,7 +7,7 @@
 #ifndef QOPT_LIB_CODEGEN_CPU_CONTRACTIONINPUT_H
 #define QOPT_LIB_CODEGEN_CPU_CONTRACTIONINPUT_H
 
-#include "Conversion/LinalgBuilder.h"
+#include "Conversion/CodedOperand.h"
 #include "qopt/Dialect/QOpt.h"
 #include "qopt/Model/Contraction.h"
 
@@ -69,6 +69,11 @@ RunInput cutIntoBlocks(ExprBuilder &b, MappedTensor input,
 /// `block` is 0 for one sum over the whole reduction.
 Value sumInput(ExprBuilder &b, MappedTensor input, const LoopSpace &space,
                int64_t block, bool isSigned, int32_t factor);
+
+/// Operand `index`, if it is dequantized from at most 8 bits with one scale for
+/// each sum, and the sums are sure to fit an i32.
+std::optional<CodedOperand> traceWholeSums(const OutputLoops &loops,
+                                           unsigned index);
 
 } // namespace mlir::qopt
 

@@ -31,7 +31,9 @@ private:
   AffineMap onLoops(AffineMap map, ArrayRef<unsigned> loops) const;
   void setReductionOrder(SmallVector<unsigned> order);
   RunInput layOut(MappedTensor &input, int64_t block, int64_t group);
-  Value packAtRunTime();
+  Value buildMatrices(MappedTensor source, ArrayRef<unsigned> depth);
+  Value buildPanels(Value matrices, PanelLayout layout = {32, 32});
+  Panels packAtRunTime(const PanelRequest &request);
   kernel::ContractOp create(const RunInput &input, Panels panels,
                             unsigned fieldBits);
   kernel::ContractOp rewriteFloat();
@@ -50,6 +52,9 @@ private:
   /// From the loops of `space` to the input as it is given.
   AffineMap inputMap;
   std::optional<ConstantWeight> weight;
+  /// In place of `weight`, for integer products with one that is not constant.
+  OutputLoops outputLoops;
+  std::optional<CodedOperand> codedWeight;
   OpFoldResult columns;
   int64_t width;
 };
@@ -60,7 +65,7 @@ ContractionRewriter::ContractionRewriter(RewriterBase &rewriter,
                                          const CPUTarget &target)
     : b(rewriter, contraction.op->getLoc()), contraction(contraction),
       op(contraction.op), target(target),
-      inputOrder(getChannelsLastOrder(contraction)) {
+      inputOrder(getChannelsLastOrder(contraction)), outputLoops(op) {
   for (Range range : op.createLoopRanges(b, b.getLoc()))
     extents.push_back(range.size);
   // One operand may know an extent that another leaves open.
@@ -116,30 +121,102 @@ RunInput ContractionRewriter::layOut(MappedTensor &input, int64_t block,
   return cutIntoBlocks(b, input, space, block, group);
 }
 
-/// Copies a weight that is not constant into f32 panels.
-Value ContractionRewriter::packAtRunTime() {
+/// `source`, which is mapped from the loops of the contraction, as [group,
+/// `depth`, column] with whole panels of columns. Floats become f32.
+Value ContractionRewriter::buildMatrices(MappedTensor source,
+                                         ArrayRef<unsigned> depth) {
   const SmallVector<unsigned> &groups = contraction.groups;
-  auto loops = llvm::to_vector_of<unsigned>(llvm::concat<const unsigned>(
-      groups, std::as_const(reductions), contraction.columns));
-  Type f32 = b.getF32Type();
-  Value matrices = buildElementwise(
-      b, getExtents(loops), f32,
-      {{contraction.weight->get(), onLoops(contraction.getWeightMap(), loops)}},
-      [](ExprBuilder &b, ValueRange args) { return emitWiden(b, args[0]); });
+  auto loops = llvm::to_vector_of<unsigned>(
+      llvm::concat<const unsigned>(groups, depth, contraction.columns));
+  Type element = getElementTypeOrSelf(source.tensor);
+  bool isFloat = isa<FloatType>(element);
+  Value matrices =
+      buildElementwise(b, getExtents(loops), isFloat ? b.getF32Type() : element,
+                       {{source.tensor, onLoops(source.map, loops)}},
+                       [&](ExprBuilder &b, ValueRange args) {
+                         return isFloat ? emitWiden(b, args[0]) : args[0];
+                       });
   matrices = buildCollapsed(b, matrices, 0, groups.size());
-  matrices = buildCollapsed(b, matrices, 1, reductions.size());
+  matrices = buildCollapsed(b, matrices, 1, depth.size());
   matrices = buildCollapsed(b, matrices, 2, contraction.columns.size());
-
   Value panels = b.ceilDiv(toValue(b, columns), width);
-  matrices = buildPadded(b, matrices, 2, b.mul(panels, width), 0);
-  SmallVector<OpFoldResult> sizes = getSizes(b, matrices);
+  return buildPadded(b, matrices, 2, b.mul(panels, width), 0);
+}
+
+/// Cuts `matrices` into [group, panel, word, column in panel].
+Value ContractionRewriter::buildPanels(Value matrices, PanelLayout layout) {
+  int64_t count = layout.getElementsPerWord();
+  Value words = b.ceilDiv(b.getExtent(matrices, 1), count);
+  if (count > 1)
+    matrices = buildPadded(b, matrices, 1, b.mul(words, count), 0);
   SmallVector<AffineExpr> d(4);
   bindDimsList(b.getContext(), MutableArrayRef(d));
+  SmallVector<MappedTensor> fields;
+  for (int64_t i : llvm::seq(count))
+    fields.push_back(
+        {matrices,
+         AffineMap::get(4, 0, {d[0], d[2] * count + i, d[1] * width + d[3]},
+                        b.getContext())});
+  Type type = count == 1 ? getElementTypeOrSelf(matrices) : b.getI32Type();
+  Value panels = b.ceilDiv(toValue(b, columns), width);
   return buildElementwise(
-      b, {sizes[0], panels, sizes[1], b.getIndexAttr(width)}, f32,
-      {{matrices, AffineMap::get(4, 0, {d[0], d[2], d[1] * width + d[3]},
-                                 b.getContext())}},
-      [](ExprBuilder &, ValueRange args) { return args[0]; });
+      b, {getSizes(b, matrices)[0], panels, words, b.getIndexAttr(width)}, type,
+      fields, [&](ExprBuilder &b, ValueRange args) -> Value {
+        if (count == 1)
+          return args[0];
+        Value word = b.constant(type, 0);
+        for (int64_t i : llvm::seq(count))
+          word = b.bitOr(
+              word, b.shiftLeft(b.resize(args[i], type), layout.getShift(i)));
+        return word;
+      });
+}
+
+/// What `packWeight` gives for a constant, from ops that run on each call.
+Panels ContractionRewriter::packAtRunTime(const PanelRequest &request) {
+  assert(request.signedFields && !request.blocked && "codes are signed bytes");
+  IntegerOperand operand = codedWeight->buildCodes(b, /*center=*/false);
+  MappedTensor codes{operand.codes, contraction.getWeightMap()};
+  AffineMap resultMap = op.getIndexingMapsArray().back();
+  auto packParams = [&](Value tensor, AffineMap map) {
+    return buildPanels(buildMatrices({tensor, map}, {}));
+  };
+
+  Panels result;
+  result.words = buildPanels(buildMatrices(codes, reductions), request.layout);
+  MappedTensor scales = codedWeight->getScales(0);
+  AffineMap paramMap = scales.map.compose(resultMap);
+  result.scales = packParams(scales.tensor, paramMap);
+  Type i32 = b.getI32Type();
+  Value offsets;
+  if (Value zeroPoints = operand.zeroPoint.tensor) {
+    offsets = buildMap(b, zeroPoints, i32,
+                       [](ExprBuilder &b, Value x) { return b.sub(0, x); });
+    result.offsets = packParams(offsets, paramMap);
+  }
+  if (!request.needsSums)
+    return result;
+
+  auto kept = llvm::to_vector_of<unsigned>(
+      llvm::concat<const unsigned>(contraction.groups, contraction.columns));
+  SmallVector<unsigned> loops = kept;
+  llvm::append_range(loops, reductions);
+  MappedTensor sums{
+      buildFilled(b, getExtents(kept), i32, 0),
+      b.getMultiDimIdentityMap(loops.size()).getMajorSubMap(kept.size())};
+  linalg::GenericOp sum =
+      buildGeneric(b,
+                   {{codes.tensor, onLoops(codes.map, loops)},
+                    {offsets, onLoops(paramMap, loops)}},
+                   sums, [&](ExprBuilder &b, ValueRange args) {
+                     Value term = b.resize(args[0], i32, /*isSigned=*/true);
+                     return SmallVector<Value>{
+                         b.add(args[2], args[1] ? b.add(term, args[1]) : term)};
+                   });
+  result.sums =
+      packParams(sum.getResult(0), AffineMap::getMultiDimMapWithTargets(
+                                       op.getNumLoops(), kept, b.getContext()));
+  return result;
 }
 
 kernel::ContractOp ContractionRewriter::create(const RunInput &input,
@@ -163,8 +240,11 @@ kernel::ContractOp ContractionRewriter::rewriteFloat() {
     input.tensor = buildMap(b, input.tensor, b.getF32Type(), emitWiden);
   int64_t block = weight ? weight->block : 0;
   RunInput runs = layOut(input, block, /*group=*/1);
-  if (!weight)
-    return create(runs, {packAtRunTime(), {}, {}, {}}, 32);
+  if (!weight) {
+    Value matrices = buildMatrices(
+        {contraction.weight->get(), contraction.getWeightMap()}, reductions);
+    return create(runs, {buildPanels(matrices), {}, {}, {}}, 32);
+  }
 
   unsigned bits = weight->storedType.getIntOrFloatBitWidth();
   PanelRequest request{
@@ -182,11 +262,15 @@ kernel::ContractOp ContractionRewriter::rewriteFloat() {
 
 kernel::ContractOp ContractionRewriter::rewriteInteger(QuantizedInput quantized,
                                                        int64_t block) {
-  auto depth = static_cast<int64_t>(weight->offsets.depth.size());
-  bool wideSum = block == 0 && depth > kMaxExactDepth;
+  bool wideSum =
+      weight && block == 0 &&
+      static_cast<int64_t>(weight->offsets.depth.size()) > kMaxExactDepth;
   block = wideSum ? kMaxExactDepth : block;
   IntegerForm form =
-      chooseIntegerForm(target, weight->scheme.getFormat().element, block != 0);
+      chooseIntegerForm(target,
+                        weight ? weight->scheme.getFormat().element
+                               : Element{ElementKind::Signed, 8},
+                        block != 0);
 
   // Words hold the codes less their zero point. Bytes hold them plus a shift
   // that gives them the right sign, and a correction follows.
@@ -225,10 +309,14 @@ kernel::ContractOp ContractionRewriter::rewriteInteger(QuantizedInput quantized,
     scales = buildMap(b, scales, b.getF32Type(), emitWiden);
 
   RunInput runs = layOut(input, block, form.layout.getGroup());
-  Panels panels =
-      packWeight(b, b.getLoc(), *weight,
-                 {form.layout, width, *getConstantIntValue(runs.run),
-                  block != 0, form.signedWeights, offsets != nullptr});
+  PanelRequest request{form.layout,
+                       width,
+                       *getConstantIntValue(runs.run),
+                       block != 0,
+                       form.signedWeights,
+                       offsets != nullptr};
+  Panels panels = weight ? packWeight(b, b.getLoc(), *weight, request)
+                         : packAtRunTime(request);
   Value sums;
   if (panels.offsets || panels.uniformOffset != 0)
     sums = sumInput(b, input, space, block, form.signedInput,
@@ -305,19 +393,24 @@ Value ContractionRewriter::rewrite(bool simulate) {
     if (std::optional<int64_t> block = chooseIntegerBlock(
             weight->scheme.getFormat().element, weight->block, input->block))
       return finish(rewriteInteger(*input, *block));
+  // Panels that are packed at run time have a single run.
+  if (!simulate && input && input->block == 0 && !weight &&
+      reductions.size() == 1 && !contraction.isConvolution())
+    codedWeight =
+        traceWholeSums(outputLoops, contraction.weight->getOperandNumber());
+  if (codedWeight)
+    return finish(rewriteInteger(*input, /*block=*/0));
   return finish(rewriteFloat());
 }
 
-/// Whether the kernel can compute `contraction`, and has anything to compute.
+/// Whether a kernel can compute `contraction`, and has anything to compute.
 static bool isSuitable(const Contraction &contraction) {
-  return !contraction.columns.empty() &&
-         llvm::all_of(contraction.op->getOperandTypes(), [](Type type) {
-           auto tensor = cast<RankedTensorType>(type);
-           return isa<Float32Type, Float16Type, BFloat16Type>(
-                      tensor.getElementType()) &&
-                  !tensor.getEncoding() &&
-                  !llvm::is_contained(tensor.getShape(), 0);
-         });
+  return llvm::all_of(contraction.op->getOperandTypes(), [](Type type) {
+    auto tensor = cast<RankedTensorType>(type);
+    return isa<Float32Type, Float16Type, BFloat16Type>(
+               tensor.getElementType()) &&
+           !tensor.getEncoding() && !llvm::is_contained(tensor.getShape(), 0);
+  });
 }
 
 void qopt::selectContraction(RewriterBase &rewriter, Operation *op,
@@ -328,6 +421,12 @@ void qopt::selectContraction(RewriterBase &rewriter, Operation *op,
     std::optional<Contraction> next = Contraction::match(op, index);
     if (!next || !isSuitable(*next))
       continue;
+    if (next->columns.empty()) {
+      // Only one operand of a convolution can be its weight.
+      if (next->isConvolution() && !simulate)
+        return selectDepthwise(rewriter, *next);
+      continue;
+    }
     bool isConstant = ConstantWeight::get(*next, {}).has_value();
     if (!chosen || isConstant)
       chosen = std::move(next);
