@@ -83,6 +83,27 @@ def onnx_network():
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
 
 
+def onnx_attention():
+    """Two layers, and two products of activations."""
+    from onnx import numpy_helper, parser
+
+    model = parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 17]>
+        main (float[batch, 3, 12, 12] x) => (float[batch, 3, 12, 10] head) {
+            queries = MatMul(x, wq)
+            keys = MatMul(x, wk)
+            turned = Transpose<perm = [0, 1, 3, 2]>(keys)
+            scores = MatMul(queries, turned)
+            shares = Softmax(scores)
+            head = MatMul(shares, keys)
+        }""")
+    rng = np.random.default_rng(0)
+    for name in "wq", "wk":
+        weight = rng.normal(0, 0.15, (12, 10)).astype(np.float32)
+        model.graph.initializer.append(numpy_helper.from_array(weight, name))
+    return model
+
+
 def run_onnx(path, x, *, fused):
     """Runs the graph as it is written, or `fused` into ONNX Runtime's integer kernels."""
     import onnxruntime
@@ -95,7 +116,9 @@ def run_onnx(path, x, *, fused):
     return onnxruntime.InferenceSession(path, options).run(None, {"x": x})[0]
 
 
-def ort(path, activations, per_channel, *, stock=False, weights="QInt8", **extra):
+def ort(
+    path, activations, per_channel, *, stock=False, weights="QInt8", network=onnx_network, **extra
+):
     """Also leaves the quantized ONNX file beside `path`."""
     import onnx
     from onnxruntime import quantization
@@ -108,7 +131,7 @@ def ort(path, activations, per_channel, *, stock=False, weights="QInt8", **extra
 
     file = path.with_suffix(".onnx")
     quantization.quantize_static(
-        onnx_network(),
+        network(),
         file,
         Reader(),
         quant_format=quantization.QuantFormat.QDQ,
@@ -216,11 +239,13 @@ COMMITTED = {
     "pt2e_x86": partial(pt2e, quantizer="x86"),
     "stock_pt2e_xnnpack": partial(pt2e, quantizer="xnnpack", stock=True),
 }
+_attention = partial(ort, activations="QUInt8", per_channel=False, network=onnx_attention)
+ATTENTION = {"ort_attention": _attention, "stock_ort_attention": partial(_attention, stock=True)}
 
 
 def main():
     FOLDER.mkdir(exist_ok=True)
-    for name, make in COMMITTED.items():
+    for name, make in (COMMITTED | ATTENTION).items():
         with tempfile.TemporaryDirectory() as folder:
             case = make(Path(folder, "model.mlirbc"))
             (FOLDER / f"{name}.mlirbc").write_bytes(case.model.read_bytes())

@@ -9,9 +9,10 @@ import pytest
 import qdq_models
 import qopt
 from doc_pages import run_page
-from qdq_models import COMMITTED, LAYERS, Case
+from qdq_models import ATTENTION, COMMITTED, LAYERS, Case
 from support import ROOT, opt, run, tool
 
+SELECT = "--qopt-cpu-pipeline=target=x86-64-v3 stop-after=select"
 # The words of the weights and of the activations.
 SCHEMES = {
     "ort_u8_channel": ("i8-symmetric-channel", "u8-affine-tensor"),
@@ -45,8 +46,7 @@ def analyze(model):
 
 def kernel_inputs(model):
     """The element type that each matmul or convolution kernel of the CPU pipeline reads."""
-    pipeline = "--qopt-cpu-pipeline=target=x86-64-v3 stop-after=select"
-    text = opt(model, pipeline, "--mlir-print-op-generic")
+    text = opt(model, SELECT, "--mlir-print-op-generic")
     return re.findall(r'"qopt_kernel\.contract".* : \(tensor<[\d?x]*(\w+)>', text)
 
 
@@ -68,10 +68,24 @@ def test_simulation_keeps_every_bit(name, tmp_path):
 
 @pytest.mark.parametrize("name", COMMITTED)
 def test_layers_get_integer_kernels(name, tmp_path):
-    """AVX2 multiplies codes as 16-bit words. A depthwise convolution has no such kernel."""
+    """AVX2 multiplies codes as 16-bit words. The sixth layer is depthwise, a generic kernel."""
     case = Case.load(name)
     assert "i16" not in kernel_inputs(case.model)
-    assert kernel_inputs(raise_model(case, tmp_path)) == ["i16"] * 5
+    model = raise_model(case, tmp_path)
+    assert kernel_inputs(model) == ["i16"] * 5
+    assert "= linalg.depthwise" in opt(model)
+    assert "= linalg.depthwise" not in opt(model, SELECT)
+
+
+@pytest.mark.parametrize("name", COMMITTED)
+def test_integer_only_output(name, tmp_path):
+    """Its biases and ties round differently, so an activation may tip over to the next code."""
+    case = Case.load(name)
+    text = opt(raise_model(case, tmp_path), "--convert-qopt-to-linalg=integer-only")
+    assert len(re.findall(r"linalg\.\w*(?:conv|matmul).*xi8>, .*xi8>\) outs.*xi32>", text)) == 6
+    (got,) = run(text, case.x)
+    np.testing.assert_allclose(got, case.y, rtol=0, atol=2 * case.step, strict=True)
+    assert np.mean(np.abs(got - case.y)) < case.step / 2
 
 
 @pytest.mark.parametrize("name", COMMITTED)
@@ -83,6 +97,14 @@ def test_analyses_see_quantized_layers(name, tmp_path):
     assert not any(layer["assumed"] for layer in layers)
     if not name.startswith("stock"):
         assert [layer["name"] for layer in layers] == LAYERS
+
+
+@pytest.mark.parametrize("name", ATTENTION)
+def test_attention_is_multiplied_in_integers(name, tmp_path):
+    case = Case.load(name)
+    model = opt(case.model, "--qopt-raise-qdq")
+    assert kernel_inputs(model) == ["i16"] * 4
+    assert_within_a_step(run(model, case.x)[0], case.y, case.step)
 
 
 def test_input_is_quantized_once(tmp_path):

@@ -177,6 +177,38 @@ def test_quantized_linalg_op(name):
     np.testing.assert_allclose(got, want, rtol=0, atol=1e-6 * np.abs(want).max(), strict=True)
 
 
+TWO_ACTIVATIONS = {"%x, %w": "%x, %v", "(%x:": "(%v: tensor<8x5xi8>, %x:"}
+
+
+def test_quantized_matmul_of_two_activations():
+    model, x = integer_layer("quantized_matmul")
+    model = edit(model, TWO_ACTIVATIONS)
+    v = np.random.default_rng(1).integers(-128, 128, (8, 5), np.int8)
+    (want,) = run(model, v, x, target="reference")
+    (got,) = run(raised(model), v, x)
+    np.testing.assert_allclose(got, want, rtol=0, atol=1e-6 * np.abs(want).max(), strict=True)
+
+
+def test_padding_of_an_unsigned_code_above_127():
+    """torch-mlir converts the zero point 200 to a signed byte, which is poison."""
+    model, x = integer_layer("quantized_matmul")
+    pad = """%real = arith.constant dense<200.0> : tensor<f64>
+      %number = tensor.extract %real[] : tensor<f64>
+      %code = arith.fptosi %number : f64 to i8
+      %p = tensor.pad %x low[0, 0] high[0, 2] {
+      ^bb0(%i: index, %j: index):
+        tensor.yield %code : i8
+      } : tensor<3x6xi8> to tensor<3x8xi8>
+      %w ="""
+    changes = {"-20": "-56", "(%x: tensor<3x8": "(%x: tensor<3x6", "%x, %w": "%p, %w", "%w =": pad}
+    text = raised(edit(model, changes))
+    assert "fptosi" not in text
+    x[:, 6:] = -56
+    (want,) = run(model.replace("-20", "-56"), x, target="reference")
+    (got,) = run(text, x[:, :6].copy())
+    np.testing.assert_allclose(got, want, rtol=0, atol=1e-6 * np.abs(want).max(), strict=True)
+
+
 def assert_left_alone(model, reason):
     done = tool("qopt-opt", RAISE, stdin=model)
     assert reason in done.stderr
@@ -298,7 +330,7 @@ def test_other_precisions():
     ("changes", "reason"),
     [
         ({"-20": "-200"}, "must have i8 operands, with constant zero points that are codes"),
-        ({"%x, %w": "%x, %v", "(%x:": "(%v: tensor<8x5xi8>, %x:"}, "has no constant weight"),
+        ({**TWO_ACTIVATIONS, "3x8x": "3x?x", "<8x5xi8>, ": "<?x5xi8>, "}, "sums a dynamic number"),
         ({"outs(%bias": "outs(%b", "(%x:": "(%b: tensor<3x5xi32>, %x:"}, "must start from zero or"),
         ({"%empty =": "%copy = arith.addi %sums, %sums : tensor<3x5xi32>\n%empty ="}, "other uses"),
     ],

@@ -182,6 +182,31 @@ static Value createFloatInit(OpBuilder &builder, Location loc, Value init,
               : Value();
 }
 
+/// Takes the extents that `pad` keeps from its source, so that the pad does not
+/// stay just to give them.
+static void bypassForExtents(RewriterBase &rewriter, tensor::PadOp pad) {
+  Value source = pad.getSource();
+  if (auto quantize = source.getDefiningOp<QuantizeOp>())
+    source = quantize.getInput();
+  llvm::SmallBitVector padded = pad.getPaddedDims();
+  for (Operation *user : llvm::make_early_inc_range(pad->getUsers())) {
+    auto dim = dyn_cast<tensor::DimOp>(user);
+    std::optional<uint64_t> index = dim ? dim.getConstantIndex() : std::nullopt;
+    if (index && *index < padded.size() && !padded[*index])
+      rewriter.modifyOpInPlace(dim, [&] { dim->setOperand(0, source); });
+  }
+}
+
+/// The CPU pipeline would compute such sums of two activations in f32.
+static bool hasDynamicSums(linalg::LinalgOp op) {
+  SmallVector<unsigned> reductions;
+  op.getReductionDims(reductions);
+  SmallVector<int64_t> extents = op.getStaticLoopRanges();
+  return llvm::any_of(reductions, [&](unsigned loop) {
+    return ShapedType::isDynamic(extents[loop]);
+  });
+}
+
 llvm::Error qdq::raiseIntegerLayer(RewriterBase &rewriter, linalg::GenericOp op,
                                    const Arithmetic &sums) {
   Viewed result(sums.input);
@@ -204,9 +229,15 @@ llvm::Error qdq::raiseIntegerLayer(RewriterBase &rewriter, linalg::GenericOp op,
     return makeError("'{0}' must have i8 operands, with constant zero points "
                      "that are codes",
                      layer->getName());
-  unsigned weight = areConstantCodes(operands[1]->source) ? 1 : 0;
-  if (!areConstantCodes(operands[weight]->source))
-    return makeError("'{0}' has no constant weight, and is in integers already",
+  // Of two activations, the second stands for the weight.
+  unsigned weight = areConstantCodes(operands[1]->source) ||
+                            !areConstantCodes(operands[0]->source)
+                        ? 1
+                        : 0;
+  if (!areConstantCodes(operands[weight]->source) &&
+      hasDynamicSums(cast<linalg::LinalgOp>(layer)))
+    return makeError("'{0}' sums a dynamic number of products of activations, "
+                     "and is in integers already",
                      layer->getName());
   std::array<float, 2> scales{};
   scales[1 - weight] = operands[1 - weight]->getScale();
@@ -235,5 +266,9 @@ llvm::Error qdq::raiseIntegerLayer(RewriterBase &rewriter, linalg::GenericOp op,
   for (Operation *view : result.views)
     rewriter.eraseOp(view);
   rewriter.eraseOp(layer);
+  for (const std::optional<Codes> &codes : operands)
+    for (Operation *view : codes->views)
+      if (auto pad = dyn_cast<tensor::PadOp>(view))
+        bypassForExtents(rewriter, pad);
   return llvm::Error::success();
 }

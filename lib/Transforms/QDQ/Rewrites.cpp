@@ -137,7 +137,8 @@ bool qdq::areConstantCodes(Value codes) {
   return getConstantAttr(codes) != nullptr;
 }
 
-/// The input of `op`, if that is a layer with a dequantized weight.
+/// The input of `op`, if that is a layer with a dequantized weight, or else the
+/// first factor of a product of two activations.
 static OpOperand *getLayerInput(linalg::LinalgOp op) {
   for (unsigned weightIndex : {1, 0}) {
     std::optional<Contraction> layer = Contraction::match(op, weightIndex);
@@ -147,7 +148,13 @@ static OpOperand *getLayerInput(linalg::LinalgOp op) {
     if (weight && areConstantCodes(weight.getInput()))
       return layer->input;
   }
-  return nullptr;
+  std::optional<Contraction> product = Contraction::match(op, 1);
+  if (!product)
+    return nullptr;
+  Operation *second = product->weight->get().getDefiningOp();
+  while (isView(second))
+    second = second->getOperand(0).getDefiningOp();
+  return isa_and_nonnull<DequantizeOp>(second) ? product->input : nullptr;
 }
 
 static bool padsWithZero(Operation *op) {
