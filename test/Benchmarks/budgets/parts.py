@@ -16,6 +16,13 @@ PERPLEXITY_TARGETS = {
     "W8A8": ("weights=i8-symmetric-channel activations=dynamic algorithm=smoothquant+gptq", 1.5),
 }
 BITS = (3.5, 4.5, 6)
+# The uniform rivals may take float elements and blocks of 16, which the default candidates lack.
+RIVAL_CANDIDATES = (
+    "default",
+    *(f"u{bits}-affine-block{block}-f16" for bits, block in ((3, 16), (4, 16), (6, 64))),
+    *(f"nf4-symmetric-{grain}-f16" for grain in ("channel", "block128", "block64", "block32")),
+    *(f"f4E2M1FN-symmetric-block{block}-f16" for block in (32, 16)),
+)
 # The KL of a plan over that of its rival.
 PEER_RATIO, UNIFORM_RATIO = 0.5, 0.75
 SCREENING_WINDOWS = 4
@@ -129,7 +136,8 @@ def plans(shop: Workshop) -> Iterator[Row]:
         best = measure_uniform(word, samples) | {"tried": tried}
         if best["bytes"] > budget:
             sys.exit(f"error: {word} takes {best['bytes']:,} bytes, over the budget of {budget:,}")
-        ours = shop.measure(shop.auto_pass(f"max-bytes={budget} {algorithm}"), samples)
+        options = f"max-bytes={budget} {algorithm} candidates={','.join(RIVAL_CANDIDATES)}"
+        ours = shop.measure(shop.auto_pass(options), samples)
         figure = f"KL over the best uniform scheme's, {bits:g} bits"
         basis = f"for `{word}`, the best of {len(tried)}"
         yield compare_kl(figure, ours, best, budget, UNIFORM_RATIO, basis)
