@@ -12,9 +12,9 @@
 
 namespace mlir::qopt {
 
-/// A float linalg op that computes `out += input * weight`: a matmul or a
-/// convolution of any layout, named or generic. The roles of its loops come
-/// from the indexing maps alone.
+/// A float op that computes `out += input * weight`: a matmul or convolution of
+/// any layout. The roles of its loops come from the indexing maps alone. `op`
+/// is null for a layer of another dialect, which has `LayerOpInterface`.
 struct Contraction {
   linalg::LinalgOp op;
   OpOperand *input = nullptr;

@@ -33,8 +33,8 @@ struct Layer {
   /// name that an earlier layer has gets a suffix, as in `fc_1`.
   std::string name;
   LayerKind kind = LayerKind::Matmul;
-  /// The contraction; for a lookup the `tensor.gather`, or the linalg op around
-  /// the `tensor.extract`.
+  /// The contraction, the op with `LayerOpInterface`, the `tensor.gather`, or
+  /// the linalg op around the `tensor.extract`.
   Operation *op = nullptr;
   /// Absent for a lookup.
   std::optional<Contraction> contraction;
