@@ -11,6 +11,9 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[2]
 BIN_DIR = Path(os.environ.get("QOPT_BIN_DIR", ROOT / "build" / "bin")).resolve()
 os.environ["QOPT_BIN_DIR"] = str(BIN_DIR)
+# ASan reserves terabytes of addresses and keeps freed memory, which defeats limits on either.
+_CACHE = BIN_DIR.parent / "CMakeCache.txt"
+SANITIZED = _CACHE.is_file() and "QOPT_SANITIZE:BOOL=ON" in _CACHE.read_text()
 # Seconds after which a process has hung. Far more than any test needs.
 TIMEOUT = 300
 
