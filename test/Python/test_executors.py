@@ -116,6 +116,7 @@ def test_forked_workers_analyse_static_activations(net, model, tmp_path):
     np.savez(tmp_path / "my data.npz", x=net.x, y=net().argmax(-1))
     options = {"labels": "y", "inputs": ["x"], "activations": "static", **SWEEP}
     # This starts LLVM's threads, which a forked process lacks.
+    model = model.calibrate(net.x)
     expected = saved(model.analyze(tmp_path / "my data.npz", **options), tmp_path)
     with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
         report = model.analyze(tmp_path / "my data.npz", executor=pool, shards=2, **options)
