@@ -11,9 +11,12 @@ Other blocks are left alone. A comment on a line before a block, which readers d
 
 Each line of shown output must be a printed line, in order. Spacing is ignored, and `...` stands
 for any text.
+
+A page is named by its path from docs/. `page.md#anchor` names one section, with its subsections.
 """
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -28,6 +31,7 @@ from pathlib import Path
 from support import BIN_DIR, ROOT, TIMEOUT
 
 FENCE = re.compile(r"^( *)(`{3,})(\S*)\n(.*?)^\1\2$", re.MULTILINE | re.DOTALL)
+HEADING = re.compile(r"^(#+) (.*)$", re.MULTILINE)
 DIRECTIVE = re.compile(r"<!--\s*(\w+):?\s*([^\n]*?)\s*-->\Z")
 SAVE_AS = re.compile(r"\b[Ss]ave\s[^.`]*?\bas\s+`([^`]+)`")
 
@@ -56,20 +60,40 @@ class Block:
     where: str
     language: str
     text: str
-    action: str  # run, fails, output, save or skip
+    action: str  # run, fails, output, save, skip, or show for a listing
     argument: str = ""
 
 
+def without_blocks(text):
+    """Blanks the fenced blocks, and keeps all else in its place."""
+    return FENCE.sub(lambda match: re.sub(".", " ", match[0]), text)
+
+
+def find_sections(text):
+    """Returns the range of the text under each heading, by the anchor that GitHub gives it."""
+    headings = list(HEADING.finditer(without_blocks(text)))
+    sections = {}
+    for index, heading in enumerate(headings):
+        base = re.sub(r"[^\w -]", "", heading[2]).lower().replace(" ", "-")
+        anchors = itertools.chain([base], (f"{base}-{n}" for n in itertools.count(1)))
+        anchor = next(anchor for anchor in anchors if anchor not in sections)
+        ends = (other.start() for other in headings[index + 1 :] if other[1] <= heading[1])
+        sections[anchor] = range(heading.start(), next(ends, len(text)))
+    return sections
+
+
 def read_blocks(page):
-    """Returns the blocks of a page, given as a path from docs/."""
-    path = ROOT / "docs" / page
+    """Returns the blocks of a page or a section."""
+    name, _, anchor = str(page).partition("#")
+    path = ROOT / "docs" / name
     text = path.read_text()
-    blocks, start = [], 0
-    for match in FENCE.finditer(text):
+    section = find_sections(text)[anchor] if anchor else range(len(text))
+    blocks, start = [], section.start
+    for match in FENCE.finditer(text, section.start, section.stop):
         indent, _, language, body = match.groups()
         body = "".join(line.removeprefix(indent) for line in body.splitlines(keepends=True))
         line = text.count("\n", 0, match.start()) + 1
-        block = Block(f"{path.name}:{line}", language, body, "skip")
+        block = Block(f"{path.name}:{line}", language, body, "show")
         before = text[start : match.start()].rstrip()
         start = match.end()
         if directive := DIRECTIVE.search(before):
@@ -77,6 +101,7 @@ def read_blocks(page):
             assert block.action in ("skip", "save", "fails", "output"), (
                 f"{block.where}: unknown directive '{block.action}'"
             )
+            assert block.argument or block.action != "skip", f"{block.where}: skip needs a reason"
         elif names := SAVE_AS.findall(before.rsplit("\n\n", 1)[-1]):
             block.action, block.argument = "save", names[-1]
         elif language in ("sh", "python"):
@@ -177,8 +202,8 @@ class Terminal:
         return printed
 
 
-def run_page(page, folder, env=None, timeout=TIMEOUT):
-    """Runs docs/`page` in `folder`, and returns what each block that ran printed.
+def run_blocks(blocks, folder, env=None, timeout=TIMEOUT):
+    """Runs blocks in `folder`, and returns what each one that ran printed.
 
     `env` changes the variables of `tool_environment`; a value of None removes one.
     """
@@ -186,7 +211,7 @@ def run_page(page, folder, env=None, timeout=TIMEOUT):
     variables = {name: str(value) for name, value in variables.items() if value is not None}
     outputs = []
     with Terminal(folder, variables, timeout) as terminal:
-        for block in read_blocks(page):
+        for block in blocks:
             if block.action == "save":
                 path = terminal.folder / block.argument
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -194,7 +219,13 @@ def run_page(page, folder, env=None, timeout=TIMEOUT):
             elif block.action == "output":
                 assert outputs, f"{block.where} shows output, but nothing has run"
                 check_output(block, outputs[-1])
-            elif block.action != "skip":
+            elif block.action in ("run", "fails"):
                 outputs.append(terminal.run(block))
+    return outputs
+
+
+def run_page(page, folder, env=None, timeout=TIMEOUT):
+    """Runs a page or a section. test_manual.py leaves out the ones that a test names here."""
+    outputs = run_blocks(read_blocks(page), folder, env, timeout)
     assert outputs, f"{page} has no block that runs"
     return outputs

@@ -27,21 +27,8 @@ def folder(tmp_path):
     return tmp_path
 
 
-def test_python_page(folder):
-    np.save(folder / "samples.npy", NET.x)
-    run_page("python.md", folder)
-    (y,) = qopt.load(folder / "small.mlirbc").compile()(NET.x)
-    assert 0 < relative_error(NET(), y) < 0.1
-
-
-@pytest.mark.parametrize(
-    "model", ["model.mlirbc", pytest.param("model.onnx", marks=pytest.mark.slow)]
-)
-def test_command_page(folder, model):
-    """Without the importer, the page runs on the same model in MLIR."""
-    if model == "model.onnx":
-        pytest.importorskip("torch_mlir")
-        onnx.save(to_onnx(NET), folder / model)
+def install_command(folder, model):
+    """Returns variables under which `qopt` is the checkout's, and reads `model` for model.onnx."""
     np.savez(folder / "calib.npz", x=NET.x)
     np.save(folder / "x.npy", NET.x)
     script = (
@@ -50,18 +37,36 @@ def test_command_page(folder, model):
     (folder / "bin").mkdir()
     (folder / "bin/qopt").write_text(script)
     (folder / "bin/qopt").chmod(0o755)
-    run_page(
-        "command.md", folder, {"PATH": f"{folder}/bin{os.pathsep}{tool_environment()['PATH']}"}
-    )
+    return {"PATH": f"{folder}/bin{os.pathsep}{tool_environment()['PATH']}"}
+
+
+def check_commands(folder):
     assert 0 < relative_error(NET(), np.load(folder / "y.npy")) < 0.1
     (y,) = qopt.CompiledModel(folder / "int8/libmodel.so")(NET.x)
     assert 0 < relative_error(NET(), y) < 0.05
 
 
+def test_python_page(folder):
+    """Without the importer, the commands run on the same model in MLIR."""
+    np.save(folder / "samples.npy", NET.x)
+    run_page("python.md", folder, install_command(folder, "model.mlirbc"))
+    (y,) = qopt.load(folder / "small.mlirbc").compile()(NET.x)
+    assert 0 < relative_error(NET(), y) < 0.1
+    check_commands(folder)
+
+
+@pytest.mark.slow
+def test_commands_on_onnx(folder):
+    pytest.importorskip("torch_mlir")
+    onnx.save(to_onnx(NET), folder / "model.onnx")
+    run_page("python.md#the-qopt-command", folder, install_command(folder, "model.onnx"))
+    check_commands(folder)
+
+
 def test_c_page(folder):
     (folder / "include").symlink_to(ROOT / "include")
     (folder / "lib").symlink_to(BIN_DIR.parent / "lib")
-    (printed,) = run_page("c-api.md", folder, {"PREFIX": folder})
+    (printed,) = run_page("integration.md#the-c-api", folder, {"PREFIX": folder})
     net = Network()
     net.x = np.eye(1, 37, dtype=np.float32)
     assert float(printed) == pytest.approx(net([0, 1], WORDS["i4-affine-channel"])[0, 0], abs=1e-4)

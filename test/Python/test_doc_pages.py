@@ -38,6 +38,14 @@ def test_blocks_share_files_variables_and_names(tmp_path):
     )[1::3] == ["saved\nkept\n", "42 kept\n"]
 
 
+def test_a_section_ends_at_the_next_heading_of_its_level(tmp_path):
+    headings = ["# Page", "## The `a` pass", "### Inner", "## The `a` pass"]
+    parts = [f"{heading}\n" + sh(f"# no heading\necho {n}") for n, heading in enumerate(headings)]
+    assert len(run(tmp_path, *parts)) == 4
+    assert run_page(f"{tmp_path}/page.md#the-a-pass", tmp_path) == ["1\n", "2\n"]
+    assert run_page(f"{tmp_path}/page.md#the-a-pass-1", tmp_path) == ["3\n"]
+
+
 @pytest.mark.parametrize(
     ("page", "message"),
     [
@@ -49,6 +57,7 @@ def test_blocks_share_files_variables_and_names(tmp_path):
         (sh("echo 12") + shown("1"), "not printed"),
         (sh("echo a; echo b") + shown("b\na"), "not printed"),
         ("<!-- outptu -->" + sh("true"), "unknown directive"),
+        ("<!-- skip -->" + sh("true"), "needs a reason"),
         ("```mlir\nmodule {}\n```\n", "no block that runs"),
     ],
 )

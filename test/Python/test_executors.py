@@ -314,7 +314,7 @@ def test_a_dask_cluster_that_loses_a_worker_midway_gives_the_same_bytes(net, mod
 def test_the_page(net, tmp_path):
     opt(net.ir(), "--emit-bytecode", "-o", tmp_path / "model.mlirbc")
     np.save(tmp_path / "samples.npy", net.x)
-    run_page("sharding.md", tmp_path)
+    run_page("integration.md#sharding", tmp_path)
     model, data = tmp_path / "model.mlirbc", f"data={tmp_path}/samples.npy"
     whole = tmp_path / "whole.mlirbc"
     tool("qopt-opt", model, f"--qopt-calibrate={data}", "--emit-bytecode", "-o", whole)

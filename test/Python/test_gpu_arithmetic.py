@@ -171,7 +171,7 @@ def _round_half_away(x):
     return np.copysign(np.floor(abs(x) + 0.5), x)
 
 
-# Each function, its oracle, and the error allowed in ULP. docs/gpu-targets.md gives these bounds.
+# Each function, its oracle, and the error allowed in ULP. docs/numerics.md gives these bounds.
 FUNCTIONS = {
     "ceil": (np.ceil, 0),
     "floor": (np.floor, 0),

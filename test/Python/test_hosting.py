@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from analysis_support import Network, report
-from doc_pages import run_page
 from support import dense, opt, tool
 
 FOREIGN = "--allow-unregistered-dialect"
@@ -170,7 +169,3 @@ def test_reports_on_the_standard_output_do_not_mix():
         found, end = json.JSONDecoder().raw_decode(text)
         assert len(found["layers"]) == 39
         text = text[end:].lstrip()
-
-
-def test_page(tmp_path):
-    run_page("hosting.md", tmp_path)

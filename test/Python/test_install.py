@@ -45,10 +45,12 @@ def list_files(folder):
 
 @pytest.fixture(scope="module")
 def work(tmp_path_factory):
-    """The folder that docs/cmake.md has run in."""
+    """The folder in which the manual has installed qopt and built the example."""
     folder = tmp_path_factory.mktemp("install")
     (folder / "build").symlink_to(BIN_DIR.parent)
-    run_page("cmake.md", folder, env={"XDG_CACHE_HOME": folder / "cache"})
+    run_page("installing.md#with-cmake", folder)
+    run_page("installing.md#a-debian-package", folder)
+    run_page("cpp.md", folder, env={"XDG_CACHE_HOME": folder / "cache"})
     (folder / "build").unlink()
     [deb] = folder.glob("qopt_*.deb")
     call("dpkg-deb", "--raw-extract", deb, folder / "deb")

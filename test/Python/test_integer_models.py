@@ -74,7 +74,7 @@ def test_the_demo_model_keeps_its_accuracy_in_integers(tmp_path, fashion):
 
 
 def test_iree_runs_the_demo_model(tmp_path, fashion):
-    run_page("other-compilers.md", tmp_path)
+    run_page("other-compilers.md#iree", tmp_path)
     text = (tmp_path / "int8.mlir").read_text()
     assert len(re.findall(r"xi8>, tensor<\S*xi8>\) outs.*xi32>", text)) == 4
     images = fashion[0][:100]

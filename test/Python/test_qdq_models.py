@@ -8,9 +8,9 @@ import pytest
 
 import qdq_models
 import qopt
-from doc_pages import run_page
+from doc_pages import read_blocks, run_page
 from qdq_models import ATTENTION, COMMITTED, LAYERS, Case
-from support import ROOT, opt, run, tool
+from support import opt, run, tool
 
 SELECT = "--qopt-cpu-pipeline=target=x86-64-v3 stop-after=select"
 # The words of the weights and of the activations.
@@ -123,7 +123,7 @@ def test_page(tmp_path):
     case = Case.load("ort_u8_channel")
     (tmp_path / "qdq.mlirbc").write_bytes(case.model.read_bytes())
     np.save(tmp_path / "x.npy", case.x)
-    run_page("qdq.md", tmp_path)
+    run_page("importing.md#quantized-models", tmp_path)
     assert_within_a_step(np.load(tmp_path / "y.npy"), case.y, case.step)
 
 
@@ -137,7 +137,8 @@ def test_imports_of_the_page(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     onnx.save(qdq_models.onnx_network(), "model.onnx")
     x = qdq_models.images(4, seed=0)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "qdq.md").read_text(), re.DOTALL)
+    blocks = read_blocks("importing.md#quantized-models")
+    blocks = [block.text for block in blocks if block.language == "python"]
     assert len(blocks) == 2
     for block, example in zip(blocks, (x, torch.from_numpy(x)), strict=True):
         exec(block, {"network": qdq_models.torch_network(), "batches": [example]})

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from analysis_support import Network
-from doc_pages import run_page
 from oracle import Oracle, Scheme
 from support import dense, diagnostic, opt, run, tensor_type
 
@@ -230,7 +229,3 @@ def test_codes_move_through_loops_globals_and_tensor_ops():
 
 def test_unknown_rounding():
     assert "got 'up'" in diagnostic("qopt-opt", f"{FROM}=rounding=up", stdin="module {}")
-
-
-def test_page(tmp_path):
-    run_page("upstream-quant.md", tmp_path)

@@ -77,7 +77,7 @@ def installed(tmp_path_factory):
     """The folder that docs/installing.md has run in, on the last commit, which is then deleted."""
     folder = tmp_path_factory.mktemp("pip")
     subprocess.run(["git", "clone", "--quiet", ROOT, folder / "qopt"], check=True)
-    run_page("installing.md", folder, env=HIDDEN, timeout=24 * TIMEOUT)
+    run_page("installing.md#with-pip", folder, env=HIDDEN, timeout=24 * TIMEOUT)
     shutil.rmtree(folder / "qopt")
     return folder
 
