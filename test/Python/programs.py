@@ -85,7 +85,7 @@ def _mismatch(replies, want, tolerance):
     return f"{np.sum(~same)} of {want.shape} differ; at {at}, {got[at]} is not {want[at]}"
 
 
-def _problems(programs, engine, threads, passes):
+def find_problems(programs, engine, threads, passes):
     """What is wrong with each program. A module that fails as a whole is halved."""
     text = "".join(
         each.text.replace("@main", f"@case{index}") for index, each in enumerate(programs.values())
@@ -101,7 +101,9 @@ def _problems(programs, engine, threads, passes):
     except AssertionError as error:
         items = list(programs.items())
         halves = [items[: len(items) // 2], items[len(items) // 2 :]] if len(items) > 1 else []
-        found = [line for half in halves for line in _problems(dict(half), engine, threads, passes)]
+        found = [
+            line for half in halves for line in find_problems(dict(half), engine, threads, passes)
+        ]
         return found or [f"{', '.join(programs)}: {str(error)[:700]}"]
     return [
         f"{name}: {problem}"
@@ -114,5 +116,5 @@ def _problems(programs, engine, threads, passes):
 
 def check_programs(programs, engine, threads=2, passes=()):
     """Requires the right results from each of a dictionary of named programs, after `passes`."""
-    if problems := _problems(programs, engine, threads, passes):
+    if problems := find_problems(programs, engine, threads, passes):
         pytest.fail("\n".join(problems), pytrace=False)

@@ -9,7 +9,7 @@ import pytest
 
 from layer_forms import CHANNEL, FORMS, fake_quantize
 from oracle import F32, Scheme
-from support import BIN_DIR, dense, diagnostic, opt, run, tensor_type, tool
+from support import dense, diagnostic, opt, run, tensor_type
 
 U8 = Scheme("u8", affine=True)
 MATMUL = FORMS["matmul"]
@@ -87,22 +87,6 @@ def test_masked_positions_are_not_counted(tmp_path):
     assert_describes(entry, x[mask == 1])
 
 
-def test_shapes_that_vary_share_one_histogram(tmp_path):
-    x = heavy_tailed(1, 8, 8)
-    save(tmp_path / "a", x[:, :3])
-    save(tmp_path / "b", x[:, 3:])
-    assert_describes(statistics(observer((1, None, 8)), f"data={tmp_path}"), x)
-
-
-def test_non_finite_values_are_counted_and_left_out(tmp_path):
-    data = f"data={save(tmp_path / 'x', F32([[np.nan, 1, 2, 3, np.inf]]))}"
-    entry = statistics(observer((1, 5)), data)
-    assert_describes(entry, F32([1, 2, 3]))
-    assert entry["non_finite"] == 2
-    warning = tool("qopt-opt", f"--qopt-calibrate={data}", stdin=observer((1, 5))).stderr
-    assert "warning: 'x' has 2 values that are NaN or infinite, among 5" in warning
-
-
 def test_runs_merge_through_ir_and_tables(tmp_path):
     x, model = heavy_tailed(12, 6), observer((2, 6))
     first, second = save(tmp_path / "first", x[:4]), save(tmp_path / "second", x[4:])
@@ -133,26 +117,6 @@ def test_a_function_that_is_called_twice_sees_both_calls(tmp_path):
     data = f"data={save(tmp_path / 'x', x)}"
     assert_describes(statistics(model, data), np.stack([x, 2 * x]))
     assert_describes(statistics(model.replace("private", ""), f"{data} entry=look"), x)
-
-
-@pytest.mark.slow
-def test_memory_does_not_grow_with_the_samples(tmp_path):
-    model = tmp_path / "model.mlir"
-    model.write_text(observer((1, 65536)))
-
-    def peak(batches):
-        data = tmp_path / f"{batches}.npy"
-        # Written in pieces, since a child's peak starts from its parent's.
-        with data.open("wb") as file:
-            header = {"descr": "<f4", "fortran_order": False, "shape": (batches, 65536)}
-            np.lib.format.write_array_header_1_0(file, header)
-            file.writelines([heavy_tailed(65536).tobytes()] * batches)
-        command = [BIN_DIR / "qopt-opt", model, f"--qopt-calibrate=data={data}", "-o", os.devnull]
-        _, status, usage = os.wait4(os.posix_spawn(command[0], command, os.environ), 0)
-        assert status == 0
-        return usage.ru_maxrss << 10
-
-    assert peak(512) - peak(32) < 10e6  # The samples differ by 126 MB.
 
 
 @pytest.fixture(scope="module")

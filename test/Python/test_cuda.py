@@ -13,7 +13,9 @@ import pytest
 
 import engines
 import op_cases
+from known_faults import layer_programs, op_results
 from oracle import F32, Scheme
+from programs import check_programs
 from random_cases import CHAINS, Generator
 from support import ROOT, TIMEOUT, tool
 
@@ -163,6 +165,14 @@ def test_ptx_gives_the_oracles_bits(monkeypatch, seed):
     for case in cases:
         del case.calls[2:]
     engines.check(cases, "cuda")
+
+
+@pytest.mark.usefixtures("log")
+def test_known_faults():
+    for kind, pairs in op_results("cuda", long=False).items():
+        for got, right in pairs:
+            np.testing.assert_array_equal(got, right, err_msg=kind)
+    check_programs(layer_programs(), "cuda")
 
 
 def python(*arguments, status=0):

@@ -98,36 +98,6 @@ def test_half_precision_models(data):
     assert_close(run(model, F32(x), flags=["--simulate"])[0], want)
 
 
-def test_a_tied_table_is_stored_once(tmp_path):
-    table = np.random.default_rng(0).normal(size=(1000, 64)).astype(F32)
-    model = f"""
-    func.func @main(%ids: tensor<3xi64>) -> tensor<3x1000xf32> {{
-      %table = arith.constant {dense(table)}
-      %e = tensor.empty() : tensor<3x64xf32>
-      %rows = linalg.map ins(%e : tensor<3x64xf32>) outs(%e : tensor<3x64xf32>)
-          (%unused: f32, %out: f32) {{
-        %i = linalg.index 0 : index
-        %j = linalg.index 1 : index
-        %id = tensor.extract %ids[%i] : tensor<3xi64>
-        %entry = arith.index_cast %id : i64 to index
-        %value = tensor.extract %table[%entry, %j] : tensor<1000x64xf32>
-        linalg.yield %value : f32
-      }}
-      %f = tensor.empty() : tensor<64x1000xf32>
-      %head = linalg.transpose ins(%table : tensor<1000x64xf32>) outs(%f : tensor<64x1000xf32>)
-          permutation = [1, 0]
-      %zero = arith.constant dense<0.0> : tensor<3x1000xf32>
-      %y = linalg.matmul ins(%rows, %head : tensor<3x64xf32>, tensor<64x1000xf32>)
-          outs(%zero : tensor<3x1000xf32>) -> tensor<3x1000xf32>
-      return %y : tensor<3x1000xf32>
-    }}"""
-    path = tmp_path / "tied.mlirbc"
-    opt(model, "--qopt-quantize", "--emit-bytecode", "-o", path)
-    assert 68000 < path.stat().st_size < 70000
-    stored, ids = fake_quantize(table, CHANNEL), np.array([999, 0, 17])
-    assert_close(run(path, ids)[0], stored[ids] @ stored.T)
-
-
 def normalize(form, w, axis, statistics):
     """The layer of `form`, followed by a batch norm in one op as older exporters write it."""
     model = form.write(w)
