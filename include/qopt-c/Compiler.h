@@ -156,6 +156,12 @@ void qoptExecutableDestroy(QOptExecutable *executable);
 /// The result lives as long as the executable.
 const QOptModel *qoptExecutableDescribe(const QOptExecutable *executable);
 
+/// Reads the inputs of a call from a list of files: a .npy file for each, or
+/// one .npz file for all. `inputs` needs room for each, and is written only on
+/// success. Give each back with qoptResultRelease.
+bool qoptModuleReadInputs(QOptJob *job, QOptModule *module, const char *entry,
+                          const char *const *paths, QOptTensor *inputs);
+
 /// Calls the function. Inputs of the declared type are read in place, and
 /// others converted. Each of `results` must be zeroed or hold an earlier
 /// result, which is released and may be an input of this call. On failure they

@@ -6,11 +6,10 @@
 
 #include "qopt/Algorithms/Algorithm.h"
 
+#include "Support/Words.h"
 #include "qopt/Support/Errors.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
-
-#include <algorithm>
 
 using namespace mlir::qopt;
 using llvm::StringRef;
@@ -39,8 +38,7 @@ llvm::Expected<Algorithm> mlir::qopt::parseAlgorithm(StringRef text) {
   StringRef rescaling, rounding, correction;
   for (StringRef step : llvm::split(text, '+')) {
     step = step.trim();
-    std::string key = step.lower();
-    std::replace(key.begin(), key.end(), '-', '_');
+    std::string key = normalizeWord(step);
     if (key.empty())
       return reportUnknownStep(step);
 

@@ -6,6 +6,7 @@
 
 #include "qopt/Analysis/Assumption.h"
 
+#include "Support/Words.h"
 #include "qopt/Support/Errors.h"
 #include "qopt/Transforms/Plan.h"
 
@@ -15,8 +16,8 @@ using namespace mlir::qopt;
 static llvm::Expected<ActivationMode> parseMode(StringRef word) {
   if (auto mode = parseActivationMode(word.empty() ? "none" : word))
     return *mode;
-  return makeError("activations= must be none, dynamic or static, got '{0}'",
-                   word);
+  return makeError("activations= must be none, dynamic or static, got '{0}'{1}",
+                   word, suggestNearest(word, {"none", "dynamic", "static"}));
 }
 
 llvm::Expected<Assumption> Assumption::parse(const AssumptionWords &words) {

@@ -6,6 +6,7 @@
 
 #include "qopt/Analysis/Comparison.h"
 
+#include "Support/Words.h"
 #include "qopt/Support/Errors.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -181,8 +182,8 @@ llvm::Expected<Criteria> Criteria::parse(StringRef text) {
   } else {
     return makeError("expected speed, accuracy, size, or weights for latency, "
                      "throughput, memory, accuracy and compression, as five "
-                     "numbers or as KEY=NUMBER,...; got '{0}'",
-                     text);
+                     "numbers or as KEY=NUMBER,...; got '{0}'{1}",
+                     text, suggestNearest(text, {"speed", "accuracy", "size"}));
   }
   if (llvm::all_of(fields, [](const Field &f) { return *f.value == 0; }))
     return makeError("expected a weight above 0, but got '{0}'", text);

@@ -7,6 +7,7 @@
 #include "qopt/Benchmark/CompareSchemes.h"
 
 #include "Benchmark/Accuracy.h"
+#include "Support/Words.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 #include "qopt/Analysis/Size.h"
@@ -84,14 +85,13 @@ llvm::Expected<Candidate> Candidate::parse(StringRef text,
       candidate.activations = mode;
     return candidate;
   }
-  for (ActivationMode known : {ActivationMode::None, ActivationMode::Dynamic,
-                               ActivationMode::Static}) {
-    candidate.activations = known;
-    if (suffix.trim().equals_insensitive(stringify(known)))
-      return candidate;
+  if (std::optional<ActivationMode> own = parseActivationMode(suffix)) {
+    candidate.activations = *own;
+    return candidate;
   }
-  return makeError("expected none, dynamic or static after '+', but got '{0}'",
-                   suffix);
+  return makeError(
+      "expected none, dynamic or static after '+', but got '{0}'{1}", suffix,
+      suggestNearest(suffix, {"none", "dynamic", "static"}));
 }
 
 std::vector<Candidate> Candidate::getDefaults(ActivationMode mode) {

@@ -6,6 +6,7 @@
 
 #include "CAPI/Job.h"
 #include "CAPI/Module.h"
+#include "Support/Words.h"
 #include "qopt/Benchmark/CompareSchemes.h"
 #include "qopt/Support/Errors.h"
 #include "qopt/Support/OutputFile.h"
@@ -20,8 +21,10 @@ static llvm::Error readComparison(const QOptCompareOptions &given,
   std::optional<ActivationMode> mode =
       parseActivationMode(given.activations ? given.activations : "none");
   if (!mode)
-    return makeError("'activations' must be none, dynamic or static, got '{0}'",
-                     given.activations);
+    return makeError(
+        "'activations' must be none, dynamic or static, got '{0}'{1}",
+        given.activations,
+        suggestNearest(given.activations, {"none", "dynamic", "static"}));
   options.candidates.clear();
   if (!given.schemes)
     options.candidates = Candidate::getDefaults(*mode);

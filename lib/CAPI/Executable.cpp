@@ -6,10 +6,12 @@
 
 #include "CAPI/Job.h"
 #include "CAPI/Module.h"
+#include "Execution/EntryPoint.h"
 #include "Execution/Runtime/Runtime.h"
 #include "qopt/Execution/Compile.h"
 #include "qopt/Execution/JIT.h"
 #include "qopt/Support/Errors.h"
+#include "qopt/Support/InputFiles.h"
 #include "qopt/Support/OutputFile.h"
 
 #include <optional>
@@ -71,6 +73,34 @@ const QOptModel *qoptExecutableDescribe(const QOptExecutable *executable) {
   return executable->description->get();
 }
 
+/// Makes `given` own `tensors` until each is released.
+static void handOver(MutableArrayRef<Tensor> tensors, QOptTensor *given) {
+  for (auto [i, tensor] : llvm::enumerate(tensors)) {
+    given[i].data = tensor.getData();
+    given[i].dtype = static_cast<int32_t>(tensor.getDType());
+    given[i].rank = static_cast<int32_t>(tensor.getRank());
+    llvm::copy(tensor.getShape(), given[i].shape);
+    given[i].owner = new Tensor(std::move(tensor));
+  }
+}
+
+bool qoptModuleReadInputs(QOptJob *job, QOptModule *module, const char *entry,
+                          const char *const *paths, QOptTensor *inputs) {
+  std::scoped_lock lock(module->mutex);
+  JobScope scope(job, module->context);
+  FailureOr<func::FuncOp> function = findEntry(*module->op, orEmpty(entry));
+  if (failed(function))
+    return false;
+  FailureOr<Signature> signature = getSignature(*function);
+  SmallVector<Tensor> tensors;
+  if (failed(signature) || failed(checkRanks(*signature, function->getLoc())) ||
+      !scope.check(readInputs(llvm::to_vector_of<std::string>(readList(paths)),
+                              signature->arguments, tensors)))
+    return false;
+  handOver(tensors, inputs);
+  return true;
+}
+
 static llvm::Expected<Tensor> readInput(const QOptTensor &input,
                                         const TensorSpec &spec) {
   if (input.dtype < QOPT_BOOL || input.dtype > QOPT_FLOAT64)
@@ -120,13 +150,7 @@ QOptStatus qoptExecutableRun(QOptExecutable *executable,
   FailureOr<SmallVector<Tensor>> tensors = executable->compiled->run(arguments);
   if (failed(tensors))
     return QOPT_CHECK_FAILED;
-  for (auto [i, tensor] : llvm::enumerate(*tensors)) {
-    results[i].data = tensor.getData();
-    results[i].dtype = static_cast<int32_t>(tensor.getDType());
-    results[i].rank = static_cast<int32_t>(tensor.getRank());
-    llvm::copy(tensor.getShape(), results[i].shape);
-    results[i].owner = new Tensor(std::move(tensor));
-  }
+  handOver(*tensors, results);
   return QOPT_OK;
 }
 

@@ -123,7 +123,7 @@ QOptModule *qoptModuleParse(QOptJob *job, const void *data, size_t size,
   if (!buffer)
     return parseModule(job, makeError("cannot allocate {0} bytes", size));
   std::copy_n(static_cast<const char *>(data), size, buffer->getBufferStart());
-  return parseModule(job, std::move(buffer));
+  return parseModule(job, prepareModel(std::move(buffer)));
 }
 
 //===----------------------------------------------------------------------===//

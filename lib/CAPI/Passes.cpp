@@ -6,6 +6,7 @@
 
 #include "CAPI/Job.h"
 #include "CAPI/Module.h"
+#include "Support/Words.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -63,6 +64,25 @@ static llvm::Error addWithOptions(const PassRegistryEntry &entry,
   return makeError("{0}", message.empty() ? "the value is invalid" : message);
 }
 
+/// Names the option of a pass that is nearest to `name`, unless it has that
+/// one. MLIR tells the options only by printing the pass, as `name{a=1 b=
+/// c={2,3}}`.
+static std::string suggestOption(const PassRegistryEntry &entry,
+                                 StringRef name) {
+  OpPassManager plain(ModuleOp::getOperationName(),
+                      OpPassManager::Nesting::Implicit);
+  if (llvm::errorToBool(addWithOptions(entry, "", plain)) || plain.size() != 1)
+    return "";
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  plain.begin()->printAsTextualPipeline(os);
+  SmallVector<StringRef> names;
+  for (StringRef option : llvm::split(StringRef(text).split('{').second, ' '))
+    if (option.contains('='))
+      names.push_back(option.split('=').first);
+  return llvm::is_contained(names, name) ? "" : suggestNearest(name, names);
+}
+
 static llvm::Error addPass(const QOptPass &pass, OpPassManager &manager) {
   std::string name = orEmpty(pass.name);
   const PassRegistryEntry *entry = PassPipelineInfo::lookup(name);
@@ -79,8 +99,9 @@ static llvm::Error addPass(const QOptPass &pass, OpPassManager &manager) {
     if (!error)
       error = addWithOptions(*entry, texts.back(), trial);
     if (error)
-      return withContext("option '" + orEmpty(option.name) + "' of " + name,
-                         std::move(error));
+      return makeError("option '{0}' of {1}: {2}{3}", orEmpty(option.name),
+                       name, toString(std::move(error)),
+                       suggestOption(*entry, orEmpty(option.name)));
   }
   return withContext(name,
                      addWithOptions(*entry, llvm::join(texts, " "), manager));

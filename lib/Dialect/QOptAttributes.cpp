@@ -6,6 +6,7 @@
 
 #include "qopt/Dialect/AnnotationAttrs.h"
 
+#include "Support/Words.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "qopt/Numerics/SchemeWord.h"
@@ -103,6 +104,14 @@ static ParseResult parseName(AsmParser &parser, T &result,
   return success();
 }
 
+/// Looks among the names that need no method or plan.
+static std::string suggestQScheme(StringRef name) {
+  SmallVector<StringRef> names;
+  for (int i = 0; i <= static_cast<int>(QScheme::GroupWise); ++i)
+    names.push_back(stringify(static_cast<QScheme>(i)));
+  return suggestNearest(name, names);
+}
+
 /// Parses `ELEMENT, MAPPING`, or a QScheme name into `shorthand`.
 static ParseResult parseHead(AsmParser &parser, Format &format,
                              std::optional<SchemeWord> &shorthand) {
@@ -121,7 +130,7 @@ static ParseResult parseHead(AsmParser &parser, Format &format,
     return parser.emitError(loc, "expected an element (i2 to i8, u2 to u8, "
                                  "i16, u16, binary, nf4, f4E2M1FN, f8E4M3FN, "
                                  "f8E5M2) or a QScheme name, got '")
-           << name << "'";
+           << name << "'" << suggestQScheme(name);
   shorthand = expand(*known);
   if (!shorthand->isQuantized() || shorthand->method)
     return parser.emitError(loc, "'")
@@ -197,7 +206,8 @@ Attribute SchemeAttr::parse(AsmParser &parser, Type) {
       parser.emitError(keyLoc, "expected the keys axis, block, scale, range "
                                "and rounding, once each and in this order, "
                                "got '")
-          << key << "'";
+          << key << "'"
+          << (llvm::is_contained(keys, key) ? "" : suggestNearest(key, keys));
       return {};
     }
     allowed = allowed.drop_front();

@@ -7,4 +7,6 @@ qopt_add_library(QOptNumerics
   Statistics.cpp
   StatisticsTable.cpp
   TensorLoops.cpp
+
+  LINK QOptSupport
 )

@@ -6,11 +6,11 @@
 
 #include "qopt/Numerics/SchemeWord.h"
 
+#include "Support/Words.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
-#include <algorithm>
 #include <array>
 #include <charconv>
 
@@ -56,17 +56,13 @@ static constexpr StringRef kQSchemeWords[] = {
     "i2-symmetric-tensor-abs_mean",
     "binary-symmetric-tensor-abs_mean",
     "mixed_precision"};
-
-/// Lower case, with hyphens as underscores.
-static std::string normalize(StringRef text) {
-  std::string result = text.trim().lower();
-  std::replace(result.begin(), result.end(), '-', '_');
-  return result;
-}
+static constexpr StringRef kSchemeForms =
+    "ELEMENT-MAPPING-GRANULARITY[-SCALETYPE][-METHOD] such as "
+    "i8-symmetric-channel, a float type or a QScheme name";
 
 template <typename Enum>
 static std::optional<Enum> lookUp(Names names, StringRef text) {
-  std::string key = normalize(text);
+  std::string key = normalizeWord(text);
   for (auto [index, name] : llvm::enumerate(names))
     if (!name.empty() && name.equals_insensitive(key))
       return static_cast<Enum>(index);
@@ -81,18 +77,9 @@ static StringRef nameOf(Names names, Enum value) {
 /// Reports `text` as unknown, with the nearest of `names` if one is close.
 static Error unknown(StringRef what, StringRef text, Names names,
                      StringRef expected) {
-  std::string key = normalize(text);
-  auto distance = [&](StringRef name) {
-    return name.edit_distance_insensitive(key);
-  };
-  StringRef nearest = *llvm::min_element(names, [&](StringRef a, StringRef b) {
-    return distance(a) < distance(b);
-  });
-  std::string message =
-      formatv("unknown {0} '{1}'; expected {2}", what, text, expected);
-  if (distance(nearest) <= key.size() / 3)
-    message += formatv("; did you mean '{0}'?", nearest);
-  return createStringError(message);
+  return createStringError(formatv("unknown {0} '{1}'; expected {2}{3}", what,
+                                   text, expected, suggestNearest(text, names))
+                               .str());
 }
 
 std::optional<Element> mlir::qopt::parseElement(StringRef text) {
@@ -126,7 +113,7 @@ std::optional<QScheme> mlir::qopt::parseQScheme(StringRef text) {
 Expected<Method> mlir::qopt::parseMethod(StringRef text) {
   StringRef name = text.take_until(llvm::isDigit);
   StringRef number = text.drop_front(name.size());
-  std::string key = normalize(name);
+  std::string key = normalizeWord(name);
   if (key == "minmax" || key == "kl")
     key = key == "kl" ? "entropy" : "min_max";
   auto kind = lookUp<MethodKind>(kMethods, key);
@@ -166,7 +153,7 @@ static Error parseGrain(StringRef text, SchemeWord &word) {
   return Error::success();
 }
 
-Expected<SchemeWord> mlir::qopt::parseSchemeWord(StringRef text) {
+static Expected<SchemeWord> parseOwnWord(StringRef text) {
   SchemeWord word;
   if (auto kind = lookUp<SchemeWord::Kind>(kKinds, text)) {
     word.kind = *kind;
@@ -175,14 +162,12 @@ Expected<SchemeWord> mlir::qopt::parseSchemeWord(StringRef text) {
   if (auto name = parseQScheme(text))
     return expand(*name);
 
-  std::string key = normalize(text);
+  std::string key = normalizeWord(text);
   llvm::SmallVector<StringRef> parts;
   StringRef(key).split(parts, '_', /*MaxSplit=*/3);
   std::optional<Element> element = parseElement(parts[0]);
   if (parts.size() < 3 || (!element && !parseMapping(parts[1])))
-    return unknown("scheme", text, kQSchemes,
-                   "ELEMENT-MAPPING-GRANULARITY[-SCALETYPE][-METHOD] such as "
-                   "i8-symmetric-channel, a float type or a QScheme name");
+    return unknown("scheme", text, kQSchemes, kSchemeForms);
   if (!element)
     return unknown("element", parts[0], Names(kElementKinds).drop_front(2),
                    "i2 to i8, u2 to u8, i16, u16, binary, nf4, f4E2M1FN, "
@@ -212,6 +197,49 @@ Expected<SchemeWord> mlir::qopt::parseSchemeWord(StringRef text) {
   if (Error error = word.getMatrixScheme().verify())
     return error;
   return word;
+}
+
+/// Returns the word that `text` would be in other quantizers' terms, such as
+/// `uint4-asymmetric-group32`, or that completes it. The nearest spelling would
+/// mislead: that of `asymmetric` is its opposite.
+static std::optional<SchemeWord> guessWord(StringRef text) {
+  static constexpr std::pair<StringRef, StringRef> kTerms[] = {
+      {"int", "i"},       {"uint", "u"},
+      {"fp", "f"},        {"float", "f"},
+      {"bfloat", "bf"},   {"sym", "symmetric"},
+      {"asym", "affine"}, {"asymmetric", "affine"},
+      {"group", "block"}, {"token", "row"}};
+  std::string key = normalizeWord(text), translated;
+  for (StringRef part : llvm::split(key, '_')) {
+    StringRef term = part.take_until(llvm::isDigit);
+    StringRef number = part.drop_front(term.size());
+    if (part == "per")
+      continue;
+    for (auto [theirs, ours] : kTerms)
+      if (term == theirs)
+        term = ours;
+    translated += (translated.empty() || term.empty() ? "" : "-") + term.str() +
+                  number.str();
+  }
+  for (const char *ending :
+       {"", "-channel", "-symmetric-channel", "-affine-channel"})
+    if (auto word = llvm::expectedToOptional(parseOwnWord(translated + ending)))
+      return word;
+  return std::nullopt;
+}
+
+Expected<SchemeWord> mlir::qopt::parseSchemeWord(StringRef text) {
+  Expected<SchemeWord> word = parseOwnWord(text);
+  if (word)
+    return word;
+  std::optional<SchemeWord> guess = guessWord(text);
+  if (!guess)
+    return word;
+  llvm::consumeError(word.takeError());
+  return createStringError(
+      formatv("unknown scheme '{0}'; expected {1}; did you mean '{2}'?", text,
+              kSchemeForms, stringify(*guess))
+          .str());
 }
 
 SchemeWord mlir::qopt::expand(QScheme name) {

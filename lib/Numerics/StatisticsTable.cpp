@@ -6,7 +6,8 @@
 
 #include "qopt/Numerics/StatisticsTable.h"
 
-#include "Support/Text.h"
+#include "Support/JSONFile.h"
+#include "qopt/Support/Errors.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
@@ -14,7 +15,8 @@
 using namespace mlir::qopt;
 namespace json = llvm::json;
 
-static constexpr int64_t kTableVersion = 1;
+static constexpr JSONFormat kTableFormat = {/*version=*/1,
+                                            /*maxBytes=*/1 << 30};
 
 /// Calls `visit` with the key and member of each scalar field.
 template <typename StatisticsT, typename Visitor>
@@ -47,7 +49,7 @@ void mlir::qopt::writeStatisticsTable(const StatisticsTable &table,
     out.attributeEnd();
   };
   out.object([&] {
-    out.attribute("version", kTableVersion);
+    out.attribute("version", kTableFormat.version);
     out.attributeArray("observers", [&] {
       for (const NamedStatistics &entry : table)
         out.object([&] { writeEntry(entry); });
@@ -76,6 +78,13 @@ static llvm::Expected<NamedStatistics> readEntry(const json::Value &value,
   json::Path::Root root(rootName);
   json::ObjectMapper mapper(value, root);
   NamedStatistics entry;
+  llvm::SmallVector<std::string> keys = {"name", "histogram"};
+  forEachField(entry.statistics,
+               [&](llvm::StringRef key, auto) { keys.push_back(key.str()); });
+  if (const json::Object *object = value.getAsObject())
+    if (llvm::Error error = checkKeys(*object, keys))
+      return withContext(rootName, std::move(error));
+
   std::vector<int64_t> runs;
   bool complete =
       mapper && mapper.map("name", entry.name) && mapper.map("histogram", runs);
@@ -95,49 +104,16 @@ static llvm::Expected<NamedStatistics> readEntry(const json::Value &value,
   return entry;
 }
 
-/// The depth of brackets outside strings. The JSON parser recurses on them.
-static int getNestingDepth(llvm::StringRef text) {
-  int depth = 0, deepest = 0;
-  bool inString = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    char c = text[i];
-    if (c == '"')
-      inString = !inString;
-    else if (inString)
-      i += c == '\\' ? 1 : 0;
-    else if (c == '[' || c == '{')
-      deepest = std::max(deepest, ++depth);
-    else if (c == ']' || c == '}')
-      --depth;
-  }
-  return deepest;
-}
-
 llvm::Expected<StatisticsTable>
 mlir::qopt::parseStatisticsTable(llvm::StringRef text) {
-  // Windows editors and shells add a byte order mark, or write UTF-16.
-  std::string converted;
-  text = decodeText(text, converted);
-
-  constexpr int kMaxDepth = 64;
-  if (int depth = getNestingDepth(text); depth > kMaxDepth)
-    return llvm::createStringError(
-        "nesting must be at most %d levels deep, got %d", kMaxDepth, depth);
-  llvm::Expected<json::Value> document = json::parse(text);
-  if (!document)
-    return llvm::createStringError("not valid JSON: " +
-                                   toString(document.takeError()));
-  const json::Object *top = document->getAsObject();
-  std::optional<int64_t> version =
-      top ? top->getInteger("version") : std::nullopt;
-  if (version && *version != kTableVersion)
-    return llvm::createStringError(
-        llvm::formatv("version must be {0}, got {1}", kTableVersion, *version)
-            .str());
-  const json::Array *entries = version ? top->getArray("observers") : nullptr;
+  llvm::Expected<json::Object> root = kTableFormat.parse(text);
+  if (!root)
+    return root.takeError();
+  if (llvm::Error error = checkKeys(*root, {"version", "observers"}))
+    return error;
+  const json::Array *entries = root->getArray("observers");
   if (!entries)
-    return llvm::createStringError(
-        "expected an object with an integer 'version' and a list 'observers'");
+    return makeError("'observers' must be a list");
 
   StatisticsTable table;
   llvm::StringSet<> names;
@@ -151,4 +127,12 @@ mlir::qopt::parseStatisticsTable(llvm::StringRef text) {
     table.push_back(std::move(*entry));
   }
   return table;
+}
+
+llvm::Expected<StatisticsTable>
+mlir::qopt::readStatisticsTable(llvm::StringRef path) {
+  llvm::Expected<std::string> text = kTableFormat.readText(path);
+  if (!text)
+    return text.takeError();
+  return parseStatisticsTable(*text);
 }

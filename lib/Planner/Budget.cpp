@@ -7,6 +7,7 @@
 #include "Planner/Budget.h"
 
 #include "Support/Units.h"
+#include "Support/Words.h"
 #include "qopt/Support/Errors.h"
 
 using namespace mlir;
@@ -56,8 +57,9 @@ llvm::Expected<Budgets> Budgets::parse(StringRef maxBytes, StringRef maxLatency,
       return criteria.equals_insensitive(getCriteriaName(axis));
     });
     if (named == kPlanAxes.end())
-      return makeError("criteria= must be speed, accuracy or size, got '{0}'",
-                       criteria);
+      return makeError(
+          "criteria= must be speed, accuracy or size, got '{0}'{1}", criteria,
+          suggestNearest(criteria, {"speed", "accuracy", "size"}));
     budgets.objective = *named;
   }
 

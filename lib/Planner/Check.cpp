@@ -7,6 +7,7 @@
 #include "Planner/Check.h"
 
 #include "Support/QuietScope.h"
+#include "Support/Words.h"
 #include "qopt/Analysis/Findings.h"
 #include "qopt/Analysis/Size.h"
 #include "qopt/Analysis/Speed.h"
@@ -56,7 +57,7 @@ private:
 
 FailureOr<PlanChecker> PlanChecker::create(ModuleOp module,
                                            CheckOptions options) {
-  std::string name = StringRef(options.metric).lower();
+  std::string name = normalizeWord(options.metric);
   bool usesPerplexity = name == "perplexity";
   std::optional<Metric> metric =
       usesPerplexity ? Metric::Accuracy : symbolizeMetric(name);
@@ -64,7 +65,9 @@ FailureOr<PlanChecker> PlanChecker::create(ModuleOp module,
     return emitError(module.getLoc())
            << "metric= must be accuracy, agreement, relative_error or "
               "perplexity, got '"
-           << options.metric << "'";
+           << options.metric << "'"
+           << suggestNearest(name, {"accuracy", "agreement", "relative_error",
+                                    "perplexity"});
   if (usesPerplexity && options.heldOut.data.labels.empty())
     return emitError(module.getLoc()) << "metric=perplexity needs labels=";
   if (options.isTimed)

@@ -6,8 +6,11 @@ qopt_add_library(QOptSupport
   Cache.cpp
   DataSet.cpp
   Errors.cpp
+  InputFiles.cpp
+  JSONFile.cpp
   Job.cpp
   ModelFile.cpp
+  ModelNesting.cpp
   Npy.cpp
   OutputFile.cpp
   Progress.cpp
@@ -15,5 +18,6 @@ qopt_add_library(QOptSupport
   TensorFile.cpp
   Timing.cpp
   Units.cpp
+  Words.cpp
 
   LINK zip)

@@ -6,9 +6,11 @@
 
 #include "qopt/Support/DataSet.h"
 
+#include "Support/Words.h"
 #include "qopt/Support/Errors.h"
 #include "qopt/Support/Job.h"
 #include "qopt/Support/TensorFile.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CheckedArithmetic.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MathExtras.h"
@@ -64,6 +66,30 @@ static llvm::Expected<size_t> findArray(const TensorFile &file,
                    file.isArchive() ? suggest(name, names) : "");
 }
 
+/// Whether NumPy gave the name, to an array that was saved by position.
+static bool isPositional(StringRef name) {
+  return name.consume_front("arr_") && !name.empty() &&
+         llvm::all_of(name, llvm::isDigit);
+}
+
+/// Refuses an order that the names of the arrays seem to contradict. Where the
+/// shapes are equal, as those of tokens and their mask are, nothing else would.
+static llvm::Error checkOrder(const TensorFile &file, ArrayRef<size_t> indices,
+                              ArrayRef<TensorSpec> arguments) {
+  SmallVector<StringRef> wanted;
+  for (const TensorSpec &argument : arguments)
+    wanted.push_back(argument.name);
+  for (auto [index, own] : llvm::zip_equal(indices, wanted)) {
+    StringRef name = file.getNames()[index];
+    std::optional<size_t> nearest = findNearest(name, wanted);
+    if (nearest && findNearest(name, {own, wanted[*nearest]}) != 0U)
+      return makeError("'{0}' has an array '{1}', which names no argument; did "
+                       "you mean '{2}'?",
+                       file.getPath(), name, wanted[*nearest]);
+  }
+  return llvm::Error::success();
+}
+
 llvm::Expected<SmallVector<size_t>>
 qopt::matchArrays(const TensorFile &file, ArrayRef<TensorSpec> arguments,
                   ArrayRef<std::string> inputs, StringRef reserved) {
@@ -103,6 +129,13 @@ qopt::matchArrays(const TensorFile &file, ArrayRef<TensorSpec> arguments,
                      indices.size() > arguments.size()
                          ? "; choose among them with 'inputs'"
                          : "");
+  // A tool that repacks an archive may change the order of its members.
+  if (llvm::all_of(indices, [&](size_t i) { return isPositional(names[i]); }))
+    llvm::sort(indices, [&](size_t a, size_t b) {
+      return StringRef(names[a]).compare_numeric(names[b]) < 0;
+    });
+  else if (llvm::Error error = checkOrder(file, indices, arguments))
+    return error;
   return indices;
 }
 
@@ -131,15 +164,17 @@ static llvm::Expected<std::vector<std::string>> listFiles(StringRef path) {
 
 /// Extends `rows` to `size` rows by repeating the last one. Unlike zeros, that
 /// is a valid input, and it moves no range that the model computes.
-static Tensor padRows(const Tensor &rows, int64_t size) {
+static llvm::Expected<Tensor> padRows(const Tensor &rows, int64_t size) {
   SmallVector<int64_t, 4> shape(rows.getShape());
   if (shape.front() == size)
     return rows;
   size_t rowBytes = rows.getNumBytes() / shape.front();
   int64_t numMissing = size - std::exchange(shape.front(), size);
-  Tensor padded = Tensor::allocate(rows.getDType(), shape);
+  llvm::Expected<Tensor> padded = Tensor::tryAllocate(rows.getDType(), shape);
+  if (!padded)
+    return padded;
   char *next =
-      std::copy_n(rows.getData(), rows.getNumBytes(), padded.getData());
+      std::copy_n(rows.getData(), rows.getNumBytes(), padded->getData());
   for (int64_t i = 0; i < numMissing; ++i)
     next = std::copy_n(next - rowBytes, rowBytes, next);
   return padded;
@@ -264,7 +299,10 @@ private:
     if (llvm::Error error = checkConvertible(column.reader.getDType(), spec))
       return error;
     if (!isStacked(spec))
-      return llvm::Error::success();
+      return spec.matchesShape(shape)
+                 ? llvm::Error::success()
+                 : makeError("expected shape {0}, but got {1}",
+                             formatShape(spec.shape), formatShape(shape));
     spec.shape.front() = -1;
     if (!spec.matchesShape(shape))
       return makeError("expected samples stacked to shape {0}, but got {1}",
@@ -285,8 +323,9 @@ private:
     if (!rows)
       return rows;
     if (isPadded && isStacked(*column.spec))
-      *rows = padRows(*rows, batchSize);
-    llvm::Expected<Tensor> input = convertTensor(*rows, *column.spec);
+      rows = padRows(*rows, batchSize);
+    llvm::Expected<Tensor> input =
+        rows ? convertTensor(*rows, *column.spec) : rows.takeError();
     if (!input)
       return withContext(column.reader.getOrigin(), input.takeError());
     return input;
@@ -367,13 +406,19 @@ public:
     llvm::Expected<Tensor> rows = reader->read(batch.numValid);
     if (!rows)
       return rows.takeError();
-    SmallVector<int64_t, 4> shape(rows->getShape());
-    shape.front() = batch.size;
-    batch.labels = Tensor::allocate(DType::Int64, shape);
+    TensorSpec spec;
+    spec.dtype = DType::Int64;
+    spec.bitWidth = 64;
+    spec.shape.assign(rows->getShape().begin(), rows->getShape().end());
+    rows = convertTensor(*rows, spec);
+    spec.shape.front() = batch.size;
+    if (llvm::Error error = rows ? Tensor::tryAllocate(spec.dtype, spec.shape)
+                                       .moveInto(batch.labels)
+                                 : rows.takeError())
+      return withContext(reader->getOrigin(), std::move(error));
     MutableArrayRef<int64_t> labels = batch.labels.getValues<int64_t>();
     llvm::fill(labels, kIgnoredLabel);
-    for (int64_t i = 0, e = rows->getNumElements(); i < e; ++i)
-      labels[i] = rows->getInteger(i);
+    llvm::copy(rows->getValues<int64_t>(), labels.begin());
     return llvm::Error::success();
   }
 

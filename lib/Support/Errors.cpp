@@ -6,6 +6,7 @@
 
 #include "qopt/Support/Errors.h"
 
+#include "Support/Words.h"
 #include "mlir/IR/Diagnostics.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Signals.h"
@@ -35,18 +36,11 @@ std::string qopt::describe(std::error_code code) {
 std::string qopt::suggest(StringRef word, ArrayRef<std::string> candidates) {
   if (candidates.empty())
     return "";
-  constexpr unsigned maxDistance = 3;
+  std::string nearest =
+      suggestNearest(word, llvm::to_vector_of<StringRef>(candidates));
+  if (!nearest.empty())
+    return nearest;
   constexpr size_t maxListed = 8;
-  auto distance = [&](StringRef candidate) {
-    return word.edit_distance_insensitive(candidate, /*AllowReplacements=*/true,
-                                          maxDistance);
-  };
-  const std::string &nearest =
-      *llvm::min_element(candidates, [&](StringRef a, StringRef b) {
-        return distance(a) < distance(b);
-      });
-  if (distance(nearest) <= maxDistance && distance(nearest) < word.size())
-    return "; did you mean '" + nearest + "'?";
   return "; the choices are '" +
          llvm::join(candidates.take_front(maxListed), "', '") +
          (candidates.size() > maxListed ? "' and more" : "'");

@@ -6,10 +6,28 @@
 
 #include "qopt/Support/ModelFile.h"
 
+#include "Support/ModelNesting.h"
+#include "Support/Text.h"
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "qopt/Support/Errors.h"
-#include "llvm/Support/ConvertUTF.h"
 
 using namespace mlir;
+
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+qopt::prepareModel(std::unique_ptr<llvm::MemoryBuffer> buffer) {
+  if (isBytecode(*buffer))
+    return buffer;
+  StringRef name = buffer->getBufferIdentifier();
+  std::string converted;
+  StringRef text = decodeText(buffer->getBuffer(), converted);
+  if (llvm::hasUTF16ByteOrderMark({text.data(), text.size()}))
+    return makeError("'{0}' starts as UTF-16, but is not", name);
+  if (llvm::Error error = checkNesting(text))
+    return withContext("in '" + name + "'", std::move(error));
+  if (text.data() == buffer->getBufferStart())
+    return buffer;
+  return llvm::MemoryBuffer::getMemBufferCopy(text, name);
+}
 
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 qopt::openModel(StringRef path) {
@@ -20,15 +38,5 @@ qopt::openModel(StringRef path) {
   if (!buffer)
     return makeError("cannot open '{0}': {1}", path,
                      describe(buffer.getError()));
-  StringRef text = (*buffer)->getBuffer();
-  StringRef name = (*buffer)->getBufferIdentifier();
-  if (text.consume_front("\xEF\xBB\xBF"))
-    return llvm::MemoryBuffer::getMemBufferCopy(text, name);
-  ArrayRef<char> bytes(text.data(), text.size());
-  if (!llvm::hasUTF16ByteOrderMark(bytes))
-    return std::move(*buffer);
-  std::string converted;
-  if (!llvm::convertUTF16ToUTF8String(bytes, converted))
-    return makeError("'{0}' starts as UTF-16, but is not", path);
-  return llvm::MemoryBuffer::getMemBufferCopy(converted, name);
+  return prepareModel(std::move(*buffer));
 }

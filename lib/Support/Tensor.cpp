@@ -165,15 +165,13 @@ static uint16_t narrow(double value, const llvm::fltSemantics &semantics) {
   return result.bitcastToAPInt().getZExtValue();
 }
 
-Tensor Tensor::toFloat(DType floatType) const {
-  assert(isFloat(floatType) && "expected a float type");
-  if (dtype == floatType)
-    return *this;
-  Tensor result = allocate(floatType, shape);
+/// Fills the float tensor `result` with the values of `tensor`.
+static void roundInto(const Tensor &tensor, const Tensor &result) {
+  DType floatType = result.getDType();
   auto fill = [&](auto round) {
     auto values = result.getValues<decltype(round(0.0))>();
-    for (int64_t i = 0, e = getNumElements(); i < e; ++i)
-      values[i] = round(getDouble(i));
+    for (int64_t i = 0, e = tensor.getNumElements(); i < e; ++i)
+      values[i] = round(tensor.getDouble(i));
   };
   if (floatType == DType::Float64)
     fill([](double x) { return x; });
@@ -183,6 +181,14 @@ Tensor Tensor::toFloat(DType floatType) const {
     fill([](double x) { return narrow(x, llvm::APFloat::IEEEhalf()); });
   else
     fill([](double x) { return narrow(x, llvm::APFloat::BFloat()); });
+}
+
+Tensor Tensor::toFloat(DType floatType) const {
+  assert(isFloat(floatType) && "expected a float type");
+  if (dtype == floatType)
+    return *this;
+  Tensor result = allocate(floatType, shape);
+  roundInto(*this, result);
   return result;
 }
 
@@ -215,14 +221,19 @@ static llvm::Expected<Tensor> convertIntegers(const Tensor &tensor,
   unsigned bytes = getByteWidth(spec.dtype);
   bool isNarrow = spec.bitWidth < 8 * bytes;
   bool isSigned = isSignedInteger(spec.dtype);
-  if (!isNarrow && getByteWidth(tensor.getDType()) == bytes)
+  // Up to 16 bits, integers of either sign may be the codes of a scheme.
+  if (!isNarrow && getByteWidth(tensor.getDType()) == bytes &&
+      (bytes <= 2 || tensor.getDType() == spec.dtype))
     return tensor.view(spec.dtype, tensor.getShape());
 
   // Narrow integers are codes, whose sign only their scheme knows.
   int64_t low = isSigned ? llvm::minIntN(spec.bitWidth) : 0;
   uint64_t high = isSigned && !isNarrow ? llvm::maxIntN(spec.bitWidth)
                                         : llvm::maxUIntN(spec.bitWidth);
-  Tensor result = Tensor::allocate(spec.dtype, tensor.getShape());
+  llvm::Expected<Tensor> result =
+      Tensor::tryAllocate(spec.dtype, tensor.getShape());
+  if (!result)
+    return result;
   for (int64_t i = 0, e = tensor.getNumElements(); i < e; ++i) {
     int64_t value = tensor.getInteger(i);
     bool isNegative = value < 0 && isSignedInteger(tensor.getDType());
@@ -232,7 +243,7 @@ static llvm::Expected<Tensor> convertIntegers(const Tensor &tensor,
                        isNegative ? std::to_string(value)
                                   : std::to_string(uint64_t(value)));
     static_assert(llvm::endianness::native == llvm::endianness::little);
-    std::memcpy(result.getData() + i * bytes, &value, bytes);
+    std::memcpy(result->getData() + i * bytes, &value, bytes);
   }
   return result;
 }
@@ -244,7 +255,13 @@ llvm::Expected<Tensor> qopt::convertTensor(const Tensor &tensor,
   if (!spec.matchesShape(tensor.getShape()))
     return makeError("expected shape {0}, but got {1}", formatShape(spec.shape),
                      formatShape(tensor.getShape()));
-  if (isFloat(tensor.getDType()))
-    return tensor.toFloat(spec.dtype);
-  return convertIntegers(tensor, spec);
+  if (!isFloat(tensor.getDType()))
+    return convertIntegers(tensor, spec);
+  if (tensor.getDType() == spec.dtype)
+    return tensor;
+  llvm::Expected<Tensor> result =
+      Tensor::tryAllocate(spec.dtype, tensor.getShape());
+  if (result)
+    roundInto(tensor, *result);
+  return result;
 }

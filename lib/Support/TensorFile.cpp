@@ -8,6 +8,7 @@
 
 #include "Support/ByteSource.h"
 #include "qopt/Support/Errors.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FileSystem.h"
 
 #include <algorithm>
@@ -86,8 +87,12 @@ public:
     if (llvm::Error error = readNext(buffer))
       return error;
     // The checksum is only compared by a read that meets the end.
-    if (position == getSize() && zip_fread(member.get(), skipped, 1) < 0)
+    zip_int64_t extra =
+        position == getSize() ? zip_fread(member.get(), skipped, 1) : 0;
+    if (extra < 0)
       return damagedArchive(zip_file_get_error(member.get()));
+    if (extra > 0)
+      return makeError("it is longer than the archive says");
     return llvm::Error::success();
   }
 
@@ -125,11 +130,14 @@ llvm::Error TensorFile::openArchive() {
     return result;
   }
   archive = std::shared_ptr<zip_t>(zip, zip_discard);
+  llvm::StringSet<> seen;
   for (zip_int64_t i = 0, e = zip_get_num_entries(zip, 0); i < e; ++i) {
     // Archivers add folders, and macOS a shadow of each file.
     StringRef name = zip_get_name(zip, i, ZIP_FL_ENC_GUESS);
     if (name.starts_with("__MACOSX/") || !name.consume_back(".npy"))
       continue;
+    if (!seen.insert(name).second)
+      return makeError("the archive holds two arrays named '{0}'", name);
     names.push_back(name.str());
     members.push_back(i);
   }

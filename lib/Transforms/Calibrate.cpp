@@ -14,7 +14,6 @@
 #include "qopt/Transforms/Passes.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/JSON.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 namespace mlir::qopt {
 #define GEN_PASS_DEF_CALIBRATEPASS
@@ -174,11 +173,7 @@ static LogicalResult loadTable(ModuleOp module, StringRef path,
     return emitError(module.getLoc())
            << "cannot load statistics from '" << path << "': ";
   };
-  auto file = llvm::MemoryBuffer::getFile(path);
-  if (!file)
-    return fail() << describe(file.getError());
-  llvm::Expected<StatisticsTable> table =
-      parseStatisticsTable((*file)->getBuffer());
+  llvm::Expected<StatisticsTable> table = readStatisticsTable(path);
   if (!table)
     return fail() << toString(table.takeError());
   for (const NamedStatistics &entry : *table) {

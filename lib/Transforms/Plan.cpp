@@ -6,13 +6,13 @@
 
 #include "qopt/Transforms/Plan.h"
 
+#include "Support/JSONFile.h"
 #include "Support/Text.h"
 #include "qopt/Support/Errors.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/JSON.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 #include <utility>
 
@@ -70,65 +70,7 @@ static LayerConfig overlay(LayerConfig config, const PlanEntry &entry) {
 // Reading
 //===----------------------------------------------------------------------===//
 
-/// Catches what the JSON parser does not: it keeps the last of two equal keys,
-/// which would hide an edit, and it recurses without limit.
-static llvm::Error checkStructure(StringRef text) {
-  constexpr size_t kMaxDepth = 64;
-  SmallVector<llvm::StringSet<>> scopes;
-  StringRef literal;
-  for (size_t at = 0; at < text.size(); ++at) {
-    char next = text[at];
-    if (next == '{' || next == '[') {
-      if (scopes.size() == kMaxDepth)
-        return makeError("it nests more than {0} levels deep", kMaxDepth);
-      scopes.emplace_back();
-    } else if (scopes.empty()) {
-      continue;
-    } else if (next == '}' || next == ']') {
-      scopes.pop_back();
-    } else if (next == '"') {
-      size_t start = at++;
-      while (at < text.size() && text[at] != '"')
-        at += text[at] == '\\' ? 2 : 1;
-      literal = text.slice(start, at + 1);
-    } else if (next == ':') {
-      auto key = llvm::expectedToOptional(
-          json::parse<std::string>(std::exchange(literal, "")));
-      if (key && !scopes.back().insert(*key).second)
-        return makeError("line {0} repeats the key '{1}'",
-                         text.take_front(at).count('\n') + 1, *key);
-    }
-  }
-  return llvm::Error::success();
-}
-
-static llvm::Expected<json::Value> parseJSON(StringRef text) {
-  std::string converted;
-  text = decodeText(text, converted);
-  if (llvm::Error error = checkStructure(text))
-    return error;
-  llvm::Expected<json::Value> value = json::parse(text);
-  if (!value)
-    return withContext("not valid JSON", value.takeError());
-  return value;
-}
-
-/// Returns the keys of `object` in an order that is the same on every run.
-static SmallVector<StringRef> getSortedKeys(const json::Object &object) {
-  SmallVector<StringRef> keys;
-  for (const auto &member : object)
-    keys.push_back(member.first);
-  llvm::sort(keys);
-  return keys;
-}
-
-static llvm::Error checkKeys(const json::Object &object,
-                             ArrayRef<std::string> known) {
-  for (StringRef key : getSortedKeys(object))
-    if (!llvm::is_contained(known, key))
-      return makeError("unknown key '{0}'{1}", key, suggest(key, known));
-  return llvm::Error::success();
-}
+static constexpr JSONFormat kPlanFormat = {kPlanVersion, /*maxBytes=*/64 << 20};
 
 static llvm::Error readWord(const json::Object &object, StringRef key,
                             std::optional<SchemeWord> &word) {
@@ -217,23 +159,12 @@ readOutlines(const json::Value &value) {
 }
 
 llvm::Expected<Plan> Plan::parse(StringRef text) {
-  llvm::Expected<json::Value> value = parseJSON(text);
-  if (!value)
-    return value.takeError();
-  const json::Object *root = value->getAsObject();
+  llvm::Expected<json::Object> root = kPlanFormat.parse(text);
   if (!root)
-    return makeError("expected an object with 'version' and 'layers'");
-  // A newer file may have any keys, so its version is the first complaint.
-  int64_t version = root->getInteger("version").value_or(0);
-  if (version > kPlanVersion)
-    return makeError("it has version {0}, and this qopt reads up to {1}; "
-                     "use a newer qopt",
-                     version, kPlanVersion);
+    return root.takeError();
   if (llvm::Error error = checkKeys(
           *root, {"version", "calibration_samples", "layers", "model"}))
     return error;
-  if (version < 1)
-    return makeError("'version' must be the number {0}", kPlanVersion);
   const json::Array *layers = root->getArray("layers");
   if (!layers)
     return makeError("'layers' must be a list");
@@ -253,11 +184,10 @@ llvm::Expected<Plan> Plan::parse(StringRef text) {
 }
 
 llvm::Expected<Plan> Plan::read(StringRef path) {
-  auto buffer = llvm::MemoryBuffer::getFile(path);
-  if (!buffer)
-    return makeError("cannot read plan '{0}': {1}", path,
-                     describe(buffer.getError()));
-  llvm::Expected<Plan> plan = parse((*buffer)->getBuffer());
+  llvm::Expected<std::string> text = kPlanFormat.readText(path);
+  if (!text)
+    return withContext("cannot read plan '" + path + "'", text.takeError());
+  llvm::Expected<Plan> plan = parse(*text);
   if (!plan)
     return withContext("in plan '" + path + "'", plan.takeError());
   return plan;

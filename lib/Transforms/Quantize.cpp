@@ -6,6 +6,7 @@
 
 #include "qopt/Transforms/Quantize.h"
 
+#include "Support/Words.h"
 #include "Transforms/MatchNames.h"
 #include "Transforms/RewriteUtils.h"
 #include "qopt/Support/Errors.h"
@@ -57,8 +58,10 @@ llvm::Expected<LayerConfig> QuantizePass::parseConfig() const {
 
   std::optional<ActivationMode> mode = parseActivationMode(activations);
   if (!mode)
-    return makeError("'activations' must be none, dynamic or static, got '{0}'",
-                     activations.getValue());
+    return makeError(
+        "'activations' must be none, dynamic or static, got '{0}'{1}",
+        activations.getValue(),
+        suggestNearest(activations.getValue(), {"none", "dynamic", "static"}));
   config.activations = *mode;
 
   if (!activationScheme.empty()) {

@@ -8,7 +8,6 @@ import shutil
 import signal
 import sys
 import warnings
-import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -184,26 +183,6 @@ def _compare(args: argparse.Namespace) -> None:
         results.append(model.compare(args.data, args.schemes, **given))
 
 
-def _read_inputs(paths: Sequence[Path], model: Model) -> list[Any]:
-    names, arrays = [spec.name for spec in model.inputs], []
-    for path in paths:
-        try:
-            loaded = np.load(path, allow_pickle=False)
-            if isinstance(loaded, np.ndarray):
-                arrays.append(loaded)
-                continue
-            with loaded:
-                by_name = len(paths) == 1 and any(name in loaded for name in names)
-                arrays += [loaded[key] for key in (names if by_name else loaded)]
-        except KeyError as error:
-            raise ValueError(f"'{path}' lacks one of the arrays {names}") from error
-        except (ValueError, EOFError, zipfile.BadZipFile) as error:
-            raise ValueError(f"'{path}' is not a whole .npy or .npz file of numbers") from error
-    if len(arrays) != len(names):
-        raise ValueError(f"expected {len(names)} array(s) from --input, but got {len(arrays)}")
-    return arrays
-
-
 def _run(args: argparse.Namespace) -> None:
     is_archive = any(path.suffix.lower() == ".npz" for path in args.output)
     if is_archive and len(args.output) > 1:
@@ -213,7 +192,7 @@ def _run(args: argparse.Namespace) -> None:
         if places and not is_archive and len(places) != len(model.results):
             count = len(model.results)
             raise ValueError(f"expected {count} --output file(s), but got {len(places)}")
-        inputs = _read_inputs(args.input, model)
+        inputs = model._module.read_inputs(model._entry, args.input)
         results = model.compile(**_pick(args, "target", "threads"))(*inputs)
         for place, result in zip(places, results, strict=False):
             with place.open("wb") as file:

@@ -17,6 +17,7 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from qopt._errors import suggest
 from qopt._files import StrPath, absolute, scratch
 from qopt._progress import Bar
 from qopt._tensors import TensorSpec, as_array, is_tensor
@@ -61,7 +62,8 @@ def _pick_keys(item: Mapping[str, Any], names: Sequence[str], label_key: object)
             return keys
     if not all(name in item for name in names):
         wanted = f"the keys {list(names)}" if all(names) else f"{len(names)} key(s)"
-        raise ValueError(f"expected {wanted}, but got {list(item)}")
+        hint = suggest(set(item) - set(names), set(names) - set(item))
+        raise ValueError(f"expected {wanted}, but got {list(item)}{hint}")
     return names
 
 
@@ -87,7 +89,8 @@ def _read_batch(
         values = {f"arr_{index}": item[index] for index in range(len(specs))}
         has_labels = isinstance(label_key, int) and -len(item) <= label_key < len(item)
     if label_key is not None and not has_labels:
-        raise ValueError(f"it has no labels at {label_key!r}")
+        hint = suggest([label_key], map(str, item)) if isinstance(item, Mapping) else ""
+        raise ValueError(f"it has no labels at {label_key!r}{hint}")
 
     arrays = {name: _to_numbers(value) for name, value in values.items()}
     labels = None if label_key is None else _to_numbers(item[label_key])
@@ -213,12 +216,15 @@ def find_inputs(data: object, labels: object, specs: Sequence[TensorSpec]) -> li
     key = _as_key(labels) or ("labels" if absolute(labels) == path else None)
     try:
         with zipfile.ZipFile(min(path.glob("[!.]*.npz"), default=path)) as archive:
-            names = [name.removesuffix(".npy") for name in archive.namelist()]
+            members = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
     except (OSError, zipfile.BadZipFile):
         return None  # The pass says what is wrong.
+    names = [name.removesuffix(".npy") for name in members if name.endswith(".npy")]
     if key not in names or len(names) != len(specs) + 1 or any(x.name in names for x in specs):
         return None
-    return [name for name in names if name != key]
+    names.remove(key)
+    by_position = [f"arr_{index}" for index in range(len(names))]
+    return by_position if set(names) == set(by_position) else names
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The exceptions and warnings of the package."""
 
-from collections.abc import Sequence
+import difflib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -38,3 +39,12 @@ class ModelError(Error, RuntimeError):
 
 class QOptWarning(UserWarning):
     """A warning of the compiler."""
+
+
+def suggest(given: Iterable[object], wanted: Iterable[str]) -> str:
+    """Returns "; did you mean 'x'?" if one of `given` may be a misspelling of one of `wanted`."""
+    choices = {name.lower(): name for name in sorted(wanted)}
+    for word in sorted(map(str, given)):
+        if nearest := difflib.get_close_matches(word.lower(), choices, n=1):
+            return f"; did you mean '{choices[nearest[0]]}'?"
+    return ""

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any, NoReturn
 
+from qopt._errors import suggest
 from qopt._library import get_version
 
 # The flags of `quantize` that ask for the planner, and those that choose for it.
@@ -25,7 +26,8 @@ _MODES = ("none", "dynamic", "static")
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"qopt: error: {message}; see '{self.prog} --help'\n")
+        hint = "" if message.endswith("?") else f"; see '{self.prog} --help'"
+        self.exit(2, f"qopt: error: {message}{hint}\n")
 
 
 class _ShowVersion(argparse.Action):
@@ -42,6 +44,18 @@ def _shape(text: str) -> tuple[str, list[int]]:
 
 def _words(text: str) -> list[str]:
     return [word.strip() for word in text.split(",")]
+
+
+def _one_of(*words: str) -> dict[str, Any]:
+    """The arguments of `add_argument` for a flag that takes one of `words`, in any letter case."""
+
+    def read(text: str) -> str:
+        if text.lower() not in words:
+            message = f"expected one of {', '.join(words)}, got {text!r}{suggest([text], words)}"
+            raise argparse.ArgumentTypeError(message)
+        return text.lower()
+
+    return {"type": read, "choices": words}
 
 
 def _add_model(parser: argparse.ArgumentParser) -> None:
@@ -62,7 +76,7 @@ def _add_samples(parser: argparse.ArgumentParser, *, required: bool = False) -> 
 def _add_schemes(parser: argparse.ArgumentParser, title: str) -> None:
     add = parser.add_argument_group(title).add_argument
     add("--weights", metavar="SCHEME", help="(default: i8-symmetric-channel)")
-    add("--activations", choices=_MODES, help="(default: none)")
+    add("--activations", **_one_of(*_MODES), help="(default: none)")
     add("--activation-scheme", metavar="SCHEME", help="(default: 8 bits)")
     add("--plan", type=Path, metavar="FILE", help="a plan.json, with a scheme for each layer")
 
@@ -90,7 +104,7 @@ def _add_quantize(parser: argparse.ArgumentParser) -> None:
     add("--max-bytes", metavar="SIZE", help="as in 80M, 64MiB, or 25%% of float")
     add("--max-drop", metavar="DROP", help="absolute as 1pt, or relative as 1%%")
     add("--max-latency", metavar="TIME", help="of one call on this machine, as in 20ms")
-    add("--criteria", choices=("accuracy", "size", "speed"), help="what to make best")
+    add("--criteria", **_one_of("accuracy", "size", "speed"), help="what to make best")
     add("--metric", help="accuracy, agreement, relative_error or perplexity")
     add("--candidates", type=_words, metavar="A,B", help="the schemes to choose among")
     add("--pin", action="append", metavar="GLOB=SCHEME", help="fix the choice for some layers")
@@ -111,7 +125,7 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
     _add_outputs(parser, "also write a .json, .csv or .txt file")
     add = parser.add_argument
     add("--schemes", type=_words, metavar="A,B", help="(default: the ten named ones)")
-    add("--activations", choices=_MODES, help="(default: none)")
+    add("--activations", **_one_of(*_MODES), help="(default: none)")
     add("--calibration-data", type=Path, metavar="FILE", help="samples for static activations")
     add("--criteria", help="speed (the default), accuracy or size")
     add("--iterations", type=int, metavar="N", help="timed calls (default: 100)")

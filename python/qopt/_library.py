@@ -80,6 +80,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "qoptModuleRunPasses": (_MODULE, _JOB, _MODULE, POINTER(CPass), c_size_t),
     "qoptModuleRunPipeline": (_MODULE, _JOB, _MODULE, c_char_p),
     "qoptModuleCompile": (_EXECUTABLE, _JOB, _MODULE, POINTER(CompileOptions)),
+    "qoptModuleReadInputs": (c_bool, _JOB, _MODULE, c_char_p, POINTER(c_char_p), POINTER(CTensor)),
     "qoptModuleExport": (c_bool, _JOB, _MODULE, POINTER(CompileOptions), *[c_char_p] * 3),
     "qoptModuleCompare": (c_bool, _JOB, _MODULE, POINTER(CompareOptions)),
     "qoptExecutableDestroy": (None, _EXECUTABLE),

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from io import BytesIO
 from itertools import takewhile
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
+
+from numpy.typing import NDArray
 
 from qopt._aliases import Aliases, aliases
 from qopt._job import Handle, run_job
 from qopt._library import CompareOptions, CompileOptions, COption, CPass, WriteCallback, library
-from qopt._tensors import TensorSpec, describe
+from qopt._tensors import CTensor, TensorSpec, describe, take_array
 
 Scalar: TypeAlias = str | int | float | bool | os.PathLike[str]
 OptionValue: TypeAlias = Scalar | Iterable[Scalar] | None
@@ -109,6 +111,14 @@ class Module:
     def describe(self, entry: str | None) -> tuple[tuple[TensorSpec, ...], tuple[TensorSpec, ...]]:
         model = run_job(lambda job: library().qoptModuleDescribe(job, self._handle, encode(entry)))
         return describe(model.contents)
+
+    def read_inputs(self, entry: str | None, paths: Iterable[Path]) -> list[NDArray[Any]]:
+        api, files = library(), encode_list(paths)
+        tensors = (CTensor * len(self.describe(entry)[0]))()
+        run_job(
+            lambda job: api.qoptModuleReadInputs(job, self._handle, encode(entry), files, tensors)
+        )
+        return [take_array(tensor, api.qoptResultRelease) for tensor in tensors]
 
     def list_layers(self) -> tuple[str, ...]:
         names = library().qoptModuleGetLayers(self._handle)

@@ -47,6 +47,29 @@ class CModel(ctypes.Structure):
     )
 
 
+class _Loan:
+    """Lends a tensor to NumPy, and releases it when no array refers to it any more."""
+
+    def __init__(self, release: Any, tensor: CTensor) -> None:
+        self._release = release
+        self._tensor = CTensor.from_buffer_copy(tensor)
+        tensor.owner = tensor.data = None
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (self._tensor.data, False),
+            "shape": tuple(tensor.shape[: tensor.rank]),
+            "typestr": DTYPES[tensor.dtype].str,
+        }
+
+    def __del__(self) -> None:
+        self._release(ctypes.byref(self._tensor))
+
+
+def take_array(tensor: CTensor, release: Any) -> NDArray[Any]:
+    """Takes over the memory of `tensor`, without a copy."""
+    return np.asarray(_Loan(release, tensor))
+
+
 @dataclass(frozen=True)
 class TensorSpec:
     """An input or a result. `name` may be empty, and an extent of None is dynamic."""

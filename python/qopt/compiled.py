@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from qopt._errors import ModelError
+from qopt._errors import ModelError, suggest
 from qopt._job import Handle
 from qopt._library import library
 from qopt._tensors import (
@@ -24,6 +24,7 @@ from qopt._tensors import (
     TensorSpec,
     as_array,
     describe,
+    take_array,
 )
 
 __all__ = ["BoundCall", "CompiledModel", "ModelError", "TensorSpec"]
@@ -36,32 +37,14 @@ def _convert(index: int, value: object, code: int) -> NDArray[Any]:
         if array.dtype.kind not in ("f" if dtype.kind == "f" else "biu"):
             raise ValueError(f"input {index}: expected {dtype} elements, but got {array.dtype}")
         converted = array.astype(dtype)
-        # Integers of one width are interchangeable, since MLIR's have no sign.
-        is_exact = dtype.kind == "f" or (dtype.kind != "b" and array.itemsize == dtype.itemsize)
-        if not is_exact and not np.array_equal(converted, array):
+        # Up to 16 bits, integers of either sign may be the codes of a scheme.
+        are_codes = dtype.kind != "b" and array.itemsize == dtype.itemsize <= 2
+        if dtype.kind != "f" and not are_codes and not np.array_equal(converted, array):
             raise ValueError(f"input {index}: the values do not fit in {dtype}")
         array = converted
     if array.ndim > MAX_RANK:
         raise ValueError(f"input {index}: rank {array.ndim} is over the limit of {MAX_RANK}")
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
-
-
-class _Result:
-    """Lends a result to NumPy, and releases it when no array refers to it any more."""
-
-    def __init__(self, release: Any, tensor: CTensor) -> None:
-        self._release = release
-        self._tensor = CTensor.from_buffer_copy(tensor)
-        tensor.owner = tensor.data = None
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (self._tensor.data, False),
-            "shape": tuple(tensor.shape[: tensor.rank]),
-            "typestr": DTYPES[tensor.dtype].str,
-        }
-
-    def __del__(self) -> None:
-        self._release(ctypes.byref(self._tensor))
 
 
 class BoundCall:
@@ -94,7 +77,7 @@ class BoundCall:
         """Hands over the results of the last call, without a copy. Later calls leave them alone."""
         if not all(tensor.owner for tensor in self._results):
             raise RuntimeError("there are no results to take; make the call first")
-        return [np.asarray(_Result(self._model._release, tensor)) for tensor in self._results]
+        return [take_array(tensor, self._model._release) for tensor in self._results]
 
     def __del__(self) -> None:
         for tensor in self._results:
@@ -158,7 +141,8 @@ class CompiledModel:
         if named:
             rest = [spec.name for spec in self.inputs[len(inputs) :]]
             if set(rest) != set(named):
-                raise ValueError(f"expected the inputs {rest} by name, but got {list(named)}")
+                hint = suggest(set(named) - set(rest), set(rest) - set(named))
+                raise ValueError(f"expected the inputs {rest} by name, but got {list(named)}{hint}")
             inputs += tuple(named[name] for name in rest)
         return BoundCall(self, inputs)
 

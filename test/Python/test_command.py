@@ -133,8 +133,8 @@ def test_run_matches_arrays_by_name(command, tmp_path):
         ("quantize float.mlir", 2, "required: -o"),
         ("analyze float.mlir -o r.json -o r.pdf", 1, "but got 'r.pdf'"),
         ("compare float.mlir --data x.npy --schemes i9 -o c.csv", 1, "invalid 'schemes'"),
-        ("run float.mlir -i float.mlir -o y.npy", 1, "not a whole .npy"),
-        ("run float.mlir -o y.npy", 1, "expected 1 array(s)"),
+        ("run float.mlir -i float.mlir -o y.npy", 1, "not a NumPy file"),
+        ("run float.mlir -o y.npy", 1, "expected 1 input file(s)"),
         ("run float.mlir -i x.npy -o y.npy -o z.npy", 1, "expected 1 --output"),
     ],
 )

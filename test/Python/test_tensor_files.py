@@ -1,6 +1,5 @@
 """qopt-run reads arrays in every form that NumPy saves them, and refuses damaged ones."""
 
-import io
 import resource
 import signal
 import subprocess
@@ -10,6 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from file_forms import archive, npy, with_header, with_shape
 from support import BIN_DIR, diagnostic, run, tool
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4) / 4 - 2
@@ -23,29 +23,6 @@ def identity(*types, names=()):
         arguments[i] += f' {{qopt.name = "{name}"}}'
     values, listed = ", ".join(f"%a{i}" for i in range(len(types))), ", ".join(types)
     return f"func.func @main({', '.join(arguments)}) -> ({listed}) {{ return {values} : {listed} }}"
-
-
-def npy(array, version=None):
-    stream = io.BytesIO()
-    np.lib.format.write_array(stream, array, version)
-    return stream.getvalue()
-
-
-def with_header(text, data=b""):
-    return b"\x93NUMPY\x01\x00" + len(text).to_bytes(2, "little") + text.encode() + data
-
-
-def with_shape(shape, data=b""):
-    return with_header(f"{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}}}", data)
-
-
-def archive(members, compression=zipfile.ZIP_STORED, zip64=False):
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w", compression) as file:
-        for name, data in members.items():
-            with file.open(name, "w", force_zip64=zip64) as member:
-                member.write(data)
-    return stream.getvalue()
 
 
 def call(folder, model, files, num_results):
@@ -169,6 +146,7 @@ DAMAGED = {
     "cannot read the archive": archive({"x.npy": npy(X)})[:-30],
     "crc error": corrupt(archive({"x.npy": npy(X)})),
     "holds no .npy arrays": archive({"data.pkl": b"."}),
+    "two arrays named 'x'": archive({"x.npy": npy(X), "y.npy": npy(X)}).replace(b"y.npy", b"x.npy"),
     "expected 1 array(s)": archive({"a.npy": npy(X), "b.npy": npy(X)}),
     "expected shape [?, ?, ?], but got [24]": npy(X.ravel()),
     "expected float32 elements, but got int32": npy(X.astype(np.int32)),
@@ -185,6 +163,8 @@ def test_damaged_file(tmp_path, message):
     [
         ("i32", np.array([2**31]), "from -2147483648 to 2147483647, but got 2147483648"),
         ("i32", np.array([2**64 - 1], np.uint64), "but got 18446744073709551615"),
+        ("i32", np.array([2**31], np.uint32), "to 2147483647, but got 2147483648"),
+        ("ui64", np.array([-1]), "from 0 to 18446744073709551615, but got -1"),
         ("i4", np.array([16], np.int8), "expected 4-bit values from -8 to 15, but got 16"),
         ("i1", np.array([2]), "from 0 to 1, but got 2"),
         ("i64", np.array([1.0]), "expected int64 elements, but got float64"),

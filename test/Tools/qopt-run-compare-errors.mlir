@@ -31,7 +31,7 @@
 // RUN: %{compare}=i8-symmetric-row
 // CHECK: error: scheme 'i8-symmetric-row': weights take the granularity
 // RUN: %{compare} --activations=yes
-// CHECK: error: expected --activations to be none, dynamic or static, but got 'yes'
+// CHECK: error: invalid --activations: unknown mode 'yes'; the choices are 'none', 'dynamic', 'static'
 // RUN: %{compare} --activation-scheme=i8-symmetric-row
 // CHECK: error: an activation scheme needs dynamic or static activations
 // RUN: %{compare} --calibration-data=c.npy

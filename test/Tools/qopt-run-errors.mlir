@@ -12,7 +12,7 @@
 // RUN: not qopt-run %s --entry=negate 2>&1 | FileCheck %s --check-prefix=INPUTS
 // RUN: not qopt-run %s --entry=negate --input=%t/x.npy 2>&1 | FileCheck %s --check-prefix=NO-INPUT
 // RUN: not qopt-run %s --entry=negate --input=%t 2>&1 | FileCheck %s --check-prefix=FOLDER
-// INPUTS: :[[@LINE+3]]:1: error: expected 1 --input file(s), one for each argument, but got 0
+// INPUTS: :[[@LINE+3]]:1: error: expected 1 input file(s), one for each argument, but got 0
 // NO-INPUT: :[[@LINE+2]]:1: error: cannot open '{{.*}}x.npy': no such file or directory
 // FOLDER: error: cannot open '{{.*}}': not a regular file
 func.func @negate(%x: f32) -> f32 {

@@ -31,7 +31,7 @@
 // DEFINE: %{load} = table.json > bad.json && not qopt-opt model.mlir --qopt-calibrate=load=bad.json 2>&1 | FileCheck %s --check-prefix
 
 // RUN: sed 's/"version": 1/"version": 2/' %{load}=VERSION
-// VERSION: error: cannot load statistics from 'bad.json': version must be 1, got 2
+// VERSION: error: cannot load statistics from 'bad.json': it has version 2, and this qopt reads up to 1
 
 // RUN: sed 's/"fc"/"fd"/' %{load}=NAME
 // NAME: the model has no layer or observer 'fd'; did you mean 'fc'?

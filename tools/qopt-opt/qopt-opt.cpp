@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "mlir/IR/DialectRegistry.h"
+#include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "qopt/Execution/JIT.h"
 #include "qopt/Pipelines/Registration.h"
@@ -24,6 +25,22 @@ static LogicalResult check(llvm::Error error) {
     return success();
   llvm::WithColor::error() << toString(std::move(error)) << '\n';
   return failure();
+}
+
+/// MLIR takes what follows a space in a path for the name of another option.
+static void explainUnknownOptions(MlirOptMainConfig &config) {
+  config.setPassPipelineSetupFn([plain = config](PassManager &manager) {
+    ScopedDiagnosticHandler handler(
+        manager.getContext(), [](Diagnostic &error) {
+          if (StringRef(error.str()).contains("no such option"))
+            error.attachNote()
+                << "--help lists the options; a value with spaces "
+                   "needs quotes of its own, as in "
+                   "--qopt-calibrate=\"data='my samples.npz'\"";
+          return failure();
+        });
+    return plain.setupPassPipeline(manager);
+  });
 }
 
 /// Upstream's driver empties the output before it reads the input, and removes
@@ -57,5 +74,6 @@ int main(int argc, char **argv) {
   if (config.shouldShowDialects() || config.shouldListPasses())
     return asMainReturnCode(MlirOptMain(argc, argv, input, output, registry));
   llvm::InitLLVM init(argc, argv);
+  explainUnknownOptions(config);
   return asMainReturnCode(rewrite(input, output, registry, config));
 }

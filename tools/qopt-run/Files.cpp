@@ -1,4 +1,4 @@
-//===- Files.cpp - The inputs and outputs of qopt-run ---------------------===//
+//===- Files.cpp - The outputs of qopt-run --------------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -6,7 +6,6 @@
 
 #include "Files.h"
 
-#include "qopt/Support/DataSet.h"
 #include "qopt/Support/Errors.h"
 #include "qopt/Support/TensorFile.h"
 
@@ -55,52 +54,6 @@ static void printResults(ArrayRef<Tensor> results, raw_ostream &os) {
     printAxis(result, 0, index, os);
     os << '\n';
   }
-}
-
-/// Reads one array of `file` as the value of an argument.
-static llvm::Expected<Tensor> readInput(const TensorFile &file, size_t array,
-                                        const TensorSpec &spec) {
-  llvm::Expected<ArrayReader> reader = file.openArray(array);
-  if (!reader)
-    return reader.takeError();
-  llvm::Expected<Tensor> tensor = reader->readAll();
-  if (!tensor)
-    return tensor;
-  tensor = convertTensor(*tensor, spec);
-  if (!tensor)
-    return withContext(reader->getOrigin(), tensor.takeError());
-  return tensor;
-}
-
-llvm::Error qopt::readInputs(ArrayRef<std::string> paths,
-                             ArrayRef<TensorSpec> specs,
-                             SmallVector<Tensor> &inputs) {
-  size_t perFile = paths.size() == 1 ? specs.size() : 1;
-  auto wrongCount = [&] {
-    return makeError("expected {0} --input file(s), one for each argument, "
-                     "but got {1}",
-                     specs.size(), paths.size());
-  };
-  if (perFile == 0 || paths.size() * perFile != specs.size())
-    return wrongCount();
-  for (StringRef path : paths) {
-    llvm::Expected<TensorFile> file = TensorFile::open(path);
-    if (!file)
-      return file.takeError();
-    if (perFile > 1 && !file->isArchive())
-      return wrongCount();
-    auto arrays = matchArrays(*file, specs.slice(inputs.size(), perFile), {});
-    if (!arrays)
-      return arrays.takeError();
-    for (size_t array : *arrays) {
-      llvm::Expected<Tensor> input =
-          readInput(*file, array, specs[inputs.size()]);
-      if (!input)
-        return withContext("input " + Twine(inputs.size()), input.takeError());
-      inputs.push_back(*input);
-    }
-  }
-  return llvm::Error::success();
 }
 
 llvm::Error qopt::createOutputs(ArrayRef<std::string> paths,

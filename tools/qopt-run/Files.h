@@ -1,4 +1,4 @@
-//===- Files.h - The inputs and outputs of qopt-run -------------*- C++ -*-===//
+//===- Files.h - The outputs of qopt-run ------------------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -17,10 +17,6 @@
 namespace mlir::qopt {
 
 using OutputFiles = std::vector<std::unique_ptr<OutputFile>>;
-
-/// Reads a file for each argument, or one archive for them all.
-llvm::Error readInputs(ArrayRef<std::string> paths, ArrayRef<TensorSpec> specs,
-                       SmallVector<Tensor> &inputs);
 
 llvm::Error createOutputs(ArrayRef<std::string> paths, OutputFiles &outputs);
 

@@ -10,8 +10,9 @@
 #include "mlir/Parser/Parser.h"
 #include "qopt/Analysis/Verdict.h"
 #include "qopt/Support/Errors.h"
+#include "qopt/Support/ModelFile.h"
+#include "qopt/Transforms/Plan.h"
 #include "llvm/ADT/StringSwitch.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -97,15 +98,11 @@ FailureOr<std::string> MeasureFlags::runBenchmark(Executable &model,
 //===----------------------------------------------------------------------===//
 
 llvm::Error MeasureFlags::parseOptions(CompareOptions &options) const {
-  std::optional<ActivationMode> mode;
-  for (ActivationMode known :
-       {ActivationMode::None, ActivationMode::Dynamic, ActivationMode::Static})
-    if (stringify(known).equals_insensitive(activations))
-      mode = known;
+  std::optional<ActivationMode> mode = parseActivationMode(activations);
   if (!mode)
-    return makeError("expected --activations to be none, dynamic or static, "
-                     "but got '{0}'",
-                     activations.getValue());
+    return makeError("invalid --activations: unknown mode '{0}'{1}",
+                     activations.getValue(),
+                     suggest(activations, {"none", "dynamic", "static"}));
   options.candidates.clear();
   if (schemes.size() == 1 && schemes[0].empty())
     options.candidates = Candidate::getDefaults(*mode);
@@ -173,10 +170,9 @@ static FailureOr<UserMetric> compileMetric(func::FuncOp function,
 /// Adds a metric for each public function in the file at `path`.
 static LogicalResult loadMetrics(StringRef path, Location loc,
                                  CompareOptions &options) {
-  auto buffer = llvm::MemoryBuffer::getFile(path);
+  auto buffer = openModel(path);
   if (!buffer)
-    return emitError(loc) << "cannot open '" << path
-                          << "': " << describe(buffer.getError());
+    return report(buffer.takeError(), loc);
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(std::move(*buffer), llvm::SMLoc());
   OwningOpRef<ModuleOp> module =

@@ -10,6 +10,7 @@
 #include "qopt/Execution/GPU.h"
 #include "qopt/Execution/JIT.h"
 #include "qopt/Support/Errors.h"
+#include "qopt/Support/InputFiles.h"
 
 #include <cstdlib>
 

@@ -30,6 +30,7 @@ void writeStatisticsTable(const StatisticsTable &table, llvm::raw_ostream &os);
 
 /// Reads what `writeStatisticsTable` wrote, and verifies each entry.
 llvm::Expected<StatisticsTable> parseStatisticsTable(llvm::StringRef text);
+llvm::Expected<StatisticsTable> readStatisticsTable(llvm::StringRef path);
 
 } // namespace mlir::qopt
 

@@ -12,8 +12,13 @@
 
 namespace mlir::qopt {
 
-/// Maps a file, so that the weights in bytecode are never copied; "-" is the
-/// standard input. Text with a byte order mark becomes plain UTF-8.
+/// Makes IR ready for MLIR's parser. Text with a byte order mark becomes plain
+/// UTF-8, and text that is nested too deeply is refused. Bytecode is unchanged.
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+prepareModel(std::unique_ptr<llvm::MemoryBuffer> buffer);
+
+/// Maps and prepares a file, so that the weights in bytecode are never copied;
+/// "-" is the standard input.
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 openModel(llvm::StringRef path);
 

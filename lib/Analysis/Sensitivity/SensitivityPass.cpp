@@ -9,12 +9,15 @@
 #include "Analysis/Sensitivity/Advisor.h"
 #include "Analysis/Sensitivity/TrialShards.h"
 #include "Support/Units.h"
+#include "Support/Words.h"
 #include "mlir/Parser/Parser.h"
 #include "qopt/Analysis/Passes.h"
 #include "qopt/Analysis/Sensitivity.h"
 #include "qopt/Support/Errors.h"
+#include "qopt/Support/ModelFile.h"
 #include "qopt/Support/OutputFile.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/SourceMgr.h"
 
 #include <array>
 
@@ -46,7 +49,13 @@ public:
         copy << " at " << at.getLine() << ":" << at.getColumn();
       copy << ": " << diagnostic.str();
     });
-    module = parseSourceFile<ModuleOp>(path, &context);
+    auto buffer = openModel(path);
+    if (failed(report(withContext("invalid 'reference'", buffer.takeError()),
+                      origin)))
+      return;
+    auto sources = std::make_shared<llvm::SourceMgr>();
+    sources->AddNewSourceBuffer(std::move(*buffer), llvm::SMLoc());
+    module = parseSourceFile<ModuleOp>(sources, &context);
   }
 
   /// Null if the file could not be read.
@@ -152,16 +161,19 @@ static llvm::Error addScheme(StringRef text, std::vector<SchemeWord> &words) {
 llvm::Error AnalyzeSensitivityPass::parse(SensitivityOptions &options) const {
   options.runner = getRunnerOptions();
   options.runner.data.labels = labels;
-  options.depth = symbolizeDepth(StringRef(depth).lower());
+  options.depth = symbolizeDepth(normalizeWord(depth));
   if (!depth.empty() && !options.depth)
     return makeError("depth= must be analytic, weights, calibration or "
-                     "measured, got '{0}'",
-                     depth.getValue());
-  options.metric = symbolizeMetric(StringRef(metric).lower());
+                     "measured, got '{0}'{1}",
+                     depth.getValue(),
+                     suggestNearest(depth, {"analytic", "weights",
+                                            "calibration", "measured"}));
+  options.metric = symbolizeMetric(normalizeWord(metric));
   if (!metric.empty() && !options.metric)
     return makeError(
-        "metric= must be accuracy, agreement or relative_error, got '{0}'",
-        metric.getValue());
+        "metric= must be accuracy, agreement or relative_error, got '{0}'{1}",
+        metric.getValue(),
+        suggestNearest(metric, {"accuracy", "agreement", "relative_error"}));
   if (maxMemory.empty())
     return llvm::Error::success();
   return withContext("in max-memory=",

@@ -6,17 +6,18 @@
 
 #include "qopt/Analysis/HardwareProfile.h"
 
-#include "Support/Text.h"
+#include "Support/JSONFile.h"
+#include "Support/Words.h"
 #include "qopt/Support/Errors.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <type_traits>
 
 using namespace llvm;
 using namespace mlir::qopt;
@@ -31,9 +32,9 @@ struct Rate {
 };
 } // namespace
 
-static constexpr int64_t kVersion = 1;
+static constexpr JSONFormat kProfileFormat = {/*version=*/1,
+                                              /*maxBytes=*/16 << 10};
 static constexpr int64_t kMaxCores = 1 << 20;
-static constexpr uint64_t kMaxProfileBytes = 16 << 10;
 static constexpr StringLiteral kAllowedKey = "allowed_schemes";
 static constexpr StringLiteral kMemoryKey = "memory_bytes_per_second";
 static constexpr StringLiteral kTotalMemoryKey =
@@ -79,9 +80,9 @@ public:
     return value;
   }
 
-  void refuse(StringRef key, const Twine &expected) {
-    fail(formatv("'{0}' must be {1}, got {2}", key, expected.str(),
-                 *object.get(key)));
+  void refuse(StringRef key, const Twine &expected, StringRef hint = "") {
+    fail(formatv("'{0}' must be {1}, got {2}{3}", key, expected.str(),
+                 *object.get(key), hint));
   }
 
   /// The key is required unless it has a `fallback`.
@@ -114,13 +115,20 @@ public:
   template <typename Choices>
   size_t getChoice(StringRef key, const Choices &choices, bool isRequired) {
     const json::Value *value = find(key, isRequired);
+    if (!value)
+      return 0;
+    std::optional<StringRef> word = value->getAsString();
+    json::Value given = word ? json::Value(normalizeWord(*word)) : *value;
     SmallVector<std::string> names;
+    SmallVector<StringRef> words;
     for (auto [index, choice] : enumerate(choices)) {
-      if (!value || *value == json::Value(choice))
+      if (given == json::Value(choice))
         return index;
       names.push_back(formatv("{0}", json::Value(choice)));
+      if constexpr (std::is_convertible_v<decltype(choice), StringRef>)
+        words.push_back(choice);
     }
-    refuse(key, join(names, " or "));
+    refuse(key, join(names, " or "), suggestNearest(word.value_or(""), words));
     return 0;
   }
 
@@ -142,15 +150,9 @@ public:
 
   /// An unknown key comes first, since it is often why another is missing.
   Error finish() const {
-    SmallVector<StringRef> unknown;
-    for (const auto &entry : object)
-      if (!is_contained(known, StringRef(entry.first)))
-        unknown.push_back(entry.first);
-    if (unknown.empty())
-      return complaint.empty() ? Error::success()
-                               : createStringError(complaint);
-    StringRef key = *min_element(unknown);
-    return makeError("unknown key '{0}'{1}", key, suggest(key, known));
+    if (Error error = checkKeys(object, known))
+      return error;
+    return complaint.empty() ? Error::success() : createStringError(complaint);
   }
 
 private:
@@ -201,13 +203,7 @@ static void readAllowedSchemes(Reader &reader, HardwareProfile &profile) {
 
 static Expected<HardwareProfile> readProfile(const json::Object &object) {
   Reader reader(object);
-  const json::Value *version = reader.find("version", /*isRequired=*/true);
-  if (!version)
-    return makeError("missing key 'version'");
-  if (version->getAsInteger() != kVersion)
-    return makeError("'version' must be {0}, the newest that this qopt reads, "
-                     "got {1}",
-                     kVersion, *version);
+  reader.find("version", /*isRequired=*/true);
 
   HardwareProfile profile;
   profile.name = reader.getText("name");
@@ -244,30 +240,17 @@ static Expected<HardwareProfile> readProfile(const json::Object &object) {
 }
 
 Expected<HardwareProfile> mlir::qopt::parseHardwareProfile(StringRef json) {
-  // The JSON parser recurses, so the size also bounds the depth of the stack.
-  if (json.size() > kMaxProfileBytes)
-    return makeError("a profile has at most {0} bytes, got {1}",
-                     kMaxProfileBytes, json.size());
-
-  // Windows editors and shells write byte order marks, and UTF-16.
-  std::string converted;
-  json = decodeText(json, converted);
-
-  Expected<json::Value> value = json::parse(json);
-  if (!value)
-    return makeError("invalid JSON at {0}", toString(value.takeError()));
-  if (const json::Object *object = value->getAsObject())
-    return readProfile(*object);
-  return makeError("a profile must be a JSON object");
+  Expected<json::Object> root = kProfileFormat.parse(json);
+  if (!root)
+    return root.takeError();
+  return readProfile(*root);
 }
 
 Expected<HardwareProfile> mlir::qopt::readHardwareProfile(StringRef path) {
-  ErrorOr<std::unique_ptr<MemoryBuffer>> file = MemoryBuffer::getFile(path);
-  if (!file)
-    return makeError("cannot read profile '{0}': {1}", path,
-                     describe(file.getError()));
-  Expected<HardwareProfile> profile =
-      parseHardwareProfile((*file)->getBuffer());
+  Expected<std::string> text = kProfileFormat.readText(path);
+  if (!text)
+    return withContext("cannot read profile '" + path + "'", text.takeError());
+  Expected<HardwareProfile> profile = parseHardwareProfile(*text);
   if (!profile)
     return makeError("in profile '{0}': {1}", path,
                      toString(profile.takeError()));
@@ -292,7 +275,7 @@ std::string mlir::qopt::printHardwareProfile(const HardwareProfile &profile) {
   raw_string_ostream os(text);
   json::OStream out(os, /*IndentSize=*/2);
   out.object([&] {
-    out.attribute("version", kVersion);
+    out.attribute("version", kProfileFormat.version);
     out.attribute("name", profile.name);
     out.attribute("origin", stringify(profile.origin));
     out.attribute("source", profile.source);

@@ -57,11 +57,11 @@ TEST(HardwareProfile, NamesWhatIsWrong) {
             "unknown key 'division_per_second'; did you mean "
             "'divisions_per_second'?");
   EXPECT_EQ(getError(": 1,", R"(: 2, "new": 0,)"),
-            "'version' must be 1, the newest that this qopt reads, got 2");
+            "it has version 2, and this qopt reads up to 1; use a newer qopt");
   EXPECT_EQ(getError(": 1,", R"(: 1, "cores": 0,)"),
             "'cores' must be an integer from 1 to 1048576, got 0");
-  EXPECT_EQ(getError(kProfile, "[]"), "a profile must be a JSON object");
-  EXPECT_EQ(getError("}", "").find("invalid JSON at [3:"), 0U);
+  EXPECT_EQ(getError(kProfile, "[]"), "expected an object with a 'version'");
+  EXPECT_EQ(getError("}", "").find("not valid JSON: [3:"), 0U);
 }
 
 TEST(HardwareProfile, NamesWhatIsWrongInANestedObject) {
@@ -91,11 +91,4 @@ TEST(HardwareProfile, ShippedVectorsAreThoseOfTheCodeGenerator) {
     EXPECT_EQ(shipped.hasFMA, real.hasFMA);
     EXPECT_EQ(shipped.dotProduct, real.dotProduct);
   }
-}
-
-TEST(HardwareProfile, SurvivesDeepNesting) {
-  EXPECT_EQ(getError(kProfile, std::string(16384, '[')).find("invalid JSON"),
-            0U);
-  EXPECT_EQ(getError(kProfile, std::string(1000000, '[')),
-            "a profile has at most 16384 bytes, got 1000000");
 }

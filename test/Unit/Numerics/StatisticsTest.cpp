@@ -127,5 +127,5 @@ TEST(StatisticsTable, SaysWhatIsWrong) {
   EXPECT_EQ(getParseError(R"({"version": 1, "observers": [{"name": "a"}]})"),
             "missing value at observers[0].histogram");
   EXPECT_EQ(getParseError(std::string(100000, '[')),
-            "nesting must be at most 64 levels deep, got 100000");
+            "line 1 nests more than 64 levels deep");
 }
