@@ -1,5 +1,6 @@
 add_subdirectory(Support)
 add_subdirectory(Numerics)
+add_subdirectory(Target)
 add_subdirectory(Algorithms)
 add_subdirectory(Dialect)
 add_subdirectory(Model)

@@ -14,7 +14,7 @@
 // cost is that of a squared rounding error in the column: E[x^2], or with GPTQ
 // the part of it that the other columns cannot make up for.
 
-#include "qopt/Algorithms/Scaling.h"
+#include "Algorithms/Scaling.h"
 
 #include "Algorithms/Hessian.h"
 #include "Algorithms/ScalingNoise.h"

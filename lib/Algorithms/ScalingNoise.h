@@ -7,7 +7,7 @@
 #ifndef QOPT_LIB_ALGORITHMS_SCALINGNOISE_H
 #define QOPT_LIB_ALGORITHMS_SCALINGNOISE_H
 
-#include "qopt/Algorithms/Scaling.h"
+#include "Algorithms/Scaling.h"
 
 namespace mlir::qopt {
 

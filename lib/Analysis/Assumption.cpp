@@ -52,7 +52,7 @@ llvm::Error Assumption::followPlan(StringRef path, ArrayRef<Layer> layers) {
   if (!hasWeights)
     config.weights = expand(QScheme::MixedPrecision);
   hasWeights = true;
-  return applyPlan(path, layers, config).moveInto(planned);
+  return resolvePlanFile(path, layers, config).moveInto(planned);
 }
 
 static AssumptionWords spell(const LayerConfig &config) {

@@ -275,7 +275,7 @@ static bool holdsTensorOps(Operation *op) {
 namespace {
 class Walker {
 public:
-  explicit Walker(function_ref<LogicalResult(const Execution &)> visit)
+  explicit Walker(function_ref<LogicalResult(const ExecutedOp &)> visit)
       : visit(visit) {}
 
   LogicalResult walkFunction(func::FuncOp function, KnownShapes &known,
@@ -353,7 +353,7 @@ private:
     return visit({op, known, repetition, callStack});
   }
 
-  function_ref<LogicalResult(const Execution &)> visit;
+  function_ref<LogicalResult(const ExecutedOp &)> visit;
   SmallVector<func::FuncOp> callStack;
   SymbolTableCollection symbols;
 };
@@ -375,7 +375,7 @@ SmallVector<func::FuncOp> mlir::qopt::getRootFunctions(ModuleOp module) {
 
 LogicalResult mlir::qopt::walkExecution(
     ModuleOp module, ArrayRef<std::string> argumentShapes,
-    function_ref<LogicalResult(const Execution &)> visit) {
+    function_ref<LogicalResult(const ExecutedOp &)> visit) {
   SmallVector<func::FuncOp> roots = getRootFunctions(module);
   KnownShapes known;
   if (failed(bindArgumentShapes(module, roots, argumentShapes, known)))

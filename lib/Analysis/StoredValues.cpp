@@ -7,6 +7,7 @@
 #include "Analysis/StoredValues.h"
 
 #include "Dialect/Folding.h"
+#include "Numerics/ParamIndex.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -57,21 +58,6 @@ static double getStep(ArrayRef<double> levels, double value) {
              : (*above - *below) / static_cast<double>(above - below);
 }
 
-/// Returns the position among the parameters of the element at `index`.
-static int64_t getGroup(int64_t index, ArrayRef<int64_t> shape,
-                        ArrayRef<int64_t> tile) {
-  int64_t group = 0;
-  int64_t stride = 1;
-  for (auto [extent, size] : llvm::reverse(llvm::zip_equal(shape, tile))) {
-    if (size != Granularity::kWhole) {
-      group += index % extent / size * stride;
-      stride *= llvm::divideCeilSigned(extent, size);
-    }
-    index /= extent;
-  }
-  return group;
-}
-
 static std::optional<DecodedWeight> dequantize(DequantizeOp op) {
   const Scheme &scheme = op.getScheme().getValue();
   const Format &format = scheme.format;
@@ -88,7 +74,7 @@ static std::optional<DecodedWeight> dequantize(DequantizeOp op) {
   weight.values.reserve(codes->size());
   for (int64_t index = 0; index < codes->size(); ++index) {
     int32_t code = extendCode((*codes)[index], format.element);
-    QParams param = (*params)[getGroup(index, shape, tile)];
+    QParams param = (*params)[getParamIndex(index, shape, tile)];
     weight.values.push_back(dequantizeValue(code, param, format));
     double step = param.scale;
     if (!format.element.isInteger())

@@ -6,9 +6,11 @@
 
 #include "qopt/Benchmark/CompareSchemes.h"
 
+#include "Report/CSVRow.h"
+#include "Report/Numbers.h"
 #include "Report/Prose.h"
+#include "Report/Table.h"
 #include "Support/Text.h"
-#include "qopt/Report/Table.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 

@@ -5,10 +5,6 @@ mlir_tablegen(KernelOps.h.inc -gen-op-decls)
 mlir_tablegen(KernelOps.cpp.inc -gen-op-defs)
 qopt_add_generated(QOptKernelGenerated)
 
-# Apart, so that the speed analysis can use it without a code generator.
-qopt_add_library(QOptCPUTarget CPUTarget.cpp)
-qopt_add_library(QOptGPUTarget GPUTarget.cpp LINK QOptSupport)
-
 qopt_add_library(QOptCodegen
   Common/Decompose.cpp
   Common/ExtentChecks.cpp

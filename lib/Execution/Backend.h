@@ -8,7 +8,7 @@
 #define QOPT_LIB_EXECUTION_BACKEND_H
 
 #include "mlir/Support/LLVM.h"
-#include "qopt/Codegen/CPUTarget.h"
+#include "qopt/Target/CPUTarget.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"
 

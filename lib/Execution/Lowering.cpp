@@ -14,7 +14,7 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Transforms/Passes.h"
 #include "qopt/Dialect/QOpt.h"
-#include "qopt/Pipelines/Pipelines.h"
+#include "qopt/Pipelines/CPUPipeline.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
 using namespace mlir;

@@ -6,8 +6,8 @@
 
 #include "qopt/Model/ModelRunner.h"
 
+#include "Support/Progress.h"
 #include "qopt/Support/Errors.h"
-#include "qopt/Support/Progress.h"
 
 using namespace mlir;
 using namespace mlir::qopt;

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qopt/Pipelines/Pipelines.h"
+#include "qopt/Pipelines/CPUPipeline.h"
 
 #include "Pipelines/Stages.h"
 #include "mlir/Conversion/Passes.h"
@@ -16,9 +16,9 @@
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
 #include "mlir/Transforms/Passes.h"
-#include "qopt/Codegen/CPUTarget.h"
 #include "qopt/Codegen/Passes.h"
 #include "qopt/Conversion/Passes.h"
+#include "qopt/Target/CPUTarget.h"
 #include "qopt/Transforms/Passes.h"
 
 using namespace mlir;

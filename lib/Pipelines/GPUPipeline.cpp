@@ -10,7 +10,7 @@
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Transforms/Passes.h"
 #include "qopt/Codegen/GPUPasses.h"
-#include "qopt/Codegen/GPUTarget.h"
+#include "qopt/Target/GPUTarget.h"
 
 using namespace mlir;
 using namespace mlir::qopt;

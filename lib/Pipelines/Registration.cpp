@@ -12,8 +12,8 @@
 #include "mlir/InitAllPasses.h"
 #include "qopt/Codegen/GPUPasses.h"
 #include "qopt/Codegen/Passes.h"
+#include "qopt/Pipelines/CPUPipeline.h"
 #include "qopt/Pipelines/GPUPipeline.h"
-#include "qopt/Pipelines/Pipelines.h"
 
 using namespace mlir;
 

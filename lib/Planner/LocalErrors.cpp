@@ -6,9 +6,9 @@
 
 #include "Planner/LocalErrors.h"
 
+#include "Algorithms/Scaling.h"
 #include "Analysis/Sensitivity/Rounding.h"
 #include "Transforms/BatchNorm.h"
-#include "qopt/Algorithms/Scaling.h"
 #include "qopt/Numerics/TensorLoops.h"
 #include "qopt/Planner/Candidates.h"
 #include "llvm/ADT/StringMap.h"

@@ -16,11 +16,11 @@
 
 #include "Model/CacheKeys.h"
 #include "Planner/LocalErrors.h"
+#include "Support/Progress.h"
 #include "qopt/Analysis/Sweep.h"
 #include "qopt/Planner/Candidates.h"
 #include "qopt/Support/Errors.h"
 #include "qopt/Support/Job.h"
-#include "qopt/Support/Progress.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <cmath>

@@ -1,9 +1,11 @@
 qopt_add_library(QOptReport
   CSV.cpp
+  CSVRow.cpp
   Distribution.cpp
   Fields.cpp
   HTML.cpp
   JSON.cpp
+  Numbers.cpp
   PlanProse.cpp
   Prose.cpp
   Report.cpp

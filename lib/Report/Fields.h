@@ -7,8 +7,8 @@
 #ifndef QOPT_LIB_REPORT_FIELDS_H
 #define QOPT_LIB_REPORT_FIELDS_H
 
+#include "Report/CSVRow.h"
 #include "qopt/Report/Report.h"
-#include "qopt/Report/Table.h"
 
 namespace mlir::qopt {
 

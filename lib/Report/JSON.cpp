@@ -8,6 +8,7 @@
 #include "Report/Prose.h"
 #include "Support/Text.h"
 
+#include "Report/Numbers.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/JSON.h"

@@ -7,6 +7,7 @@
 #include "Report/Fields.h"
 #include "Report/Prose.h"
 
+#include "Report/Numbers.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"

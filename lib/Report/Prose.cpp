@@ -6,7 +6,7 @@
 
 #include "Report/Prose.h"
 
-#include "qopt/Report/Table.h"
+#include "Report/Numbers.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"

@@ -8,6 +8,8 @@
 #include "Report/Fields.h"
 #include "Report/Prose.h"
 
+#include "Report/Numbers.h"
+#include "Report/Table.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"

@@ -4,13 +4,13 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qopt/Support/Cache.h"
+#include "Support/Cache.h"
 
+#include "Support/Digest.h"
 #include "qopt/Support/Errors.h"
 #include "qopt/Support/OutputFile.h"
 #include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
@@ -20,11 +20,6 @@
 using namespace mlir;
 using namespace mlir::qopt;
 namespace fs = llvm::sys::fs;
-
-static std::string getDigest(StringRef bytes) {
-  return llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(bytes)),
-                     /*LowerCase=*/true);
-}
 
 /// The first line of an entry. It has the key's digest too, so that a file
 /// under another entry's name is not believed.

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qopt/Support/Progress.h"
+#include "Support/Progress.h"
 
 #include "qopt/Support/Job.h"
 #include "llvm/Support/FormatVariadic.h"

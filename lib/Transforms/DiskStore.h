@@ -7,8 +7,8 @@
 #ifndef QOPT_LIB_TRANSFORMS_DISKSTORE_H
 #define QOPT_LIB_TRANSFORMS_DISKSTORE_H
 
+#include "Support/Cache.h"
 #include "mlir/IR/Location.h"
-#include "qopt/Support/Cache.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/raw_ostream.h"
 

@@ -6,8 +6,8 @@
 
 #include "Transforms/MomentProbes.h"
 
+#include "Support/Progress.h"
 #include "Transforms/RewriteUtils.h"
-#include "qopt/Support/Progress.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;

@@ -6,9 +6,9 @@
 
 #include "Transforms/Observe.h"
 
+#include "Support/Progress.h"
 #include "Transforms/RewriteUtils.h"
 #include "mlir/IR/Threading.h"
-#include "qopt/Support/Progress.h"
 #include "llvm/ADT/bit.h"
 
 using namespace mlir;

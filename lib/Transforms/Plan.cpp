@@ -356,8 +356,9 @@ Plan::resolve(ArrayRef<Layer> layers, const LayerConfig &fallback) const {
 }
 
 llvm::Expected<std::vector<LayerConfig>>
-qopt::applyPlan(StringRef path, ArrayRef<Layer> layers,
-                const LayerConfig &fallback, int64_t *calibrationSamples) {
+qopt::resolvePlanFile(StringRef path, ArrayRef<Layer> layers,
+                      const LayerConfig &fallback,
+                      int64_t *calibrationSamples) {
   llvm::Expected<Plan> plan = Plan::read(path);
   if (!plan)
     return plan.takeError();

@@ -116,7 +116,7 @@ QuantizePass::getConfigs(ArrayRef<Layer> layers, Location loc,
   std::vector<LayerConfig> configs = {*common};
   if (!plan.empty())
     if (llvm::Error error =
-            applyPlan(plan, layers, *common, &samples).moveInto(configs))
+            resolvePlanFile(plan, layers, *common, &samples).moveInto(configs))
       return error;
   if (llvm::Error error = applyMethod(configs, loc))
     return error;

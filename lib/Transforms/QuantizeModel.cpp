@@ -6,6 +6,7 @@
 
 #include "qopt/Transforms/QuantizeModel.h"
 
+#include "Support/Progress.h"
 #include "Transforms/BiasCorrection.h"
 #include "Transforms/MomentProbes.h"
 #include "Transforms/Rescale.h"
@@ -14,7 +15,6 @@
 #include "qopt/Dialect/Annotations.h"
 #include "qopt/Support/Errors.h"
 #include "qopt/Support/Job.h"
-#include "qopt/Support/Progress.h"
 #include "qopt/Transforms/Calibrate.h"
 
 using namespace mlir;

@@ -6,16 +6,16 @@
 
 #include "Transforms/Rescale.h"
 
+#include "Algorithms/Scaling.h"
 #include "Dialect/Folding.h"
+#include "Support/Progress.h"
 #include "Transforms/BatchNorm.h"
 #include "Transforms/ChannelFold.h"
 #include "Transforms/MomentProbes.h"
 #include "Transforms/RescaleGroups.h"
 #include "Transforms/RewriteUtils.h"
-#include "qopt/Algorithms/Scaling.h"
 #include "qopt/Support/Errors.h"
 #include "qopt/Support/Job.h"
-#include "qopt/Support/Progress.h"
 #include "qopt/Transforms/Calibrate.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringSet.h"

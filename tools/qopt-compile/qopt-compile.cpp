@@ -5,11 +5,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "ModelTool.h"
-#include "qopt/Codegen/GPUTarget.h"
 #include "qopt/Execution/Compile.h"
 #include "qopt/Execution/GPU.h"
 #include "qopt/Support/Errors.h"
 #include "qopt/Support/OutputFile.h"
+#include "qopt/Target/GPUTarget.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/JSON.h"

@@ -8,7 +8,7 @@
 #define QOPT_ANALYSIS_HARDWAREPROFILE_H
 
 #include "mlir/IR/Location.h"
-#include "qopt/Codegen/CPUTarget.h"
+#include "qopt/Target/CPUTarget.h"
 
 #include <cstdint>
 #include <map>

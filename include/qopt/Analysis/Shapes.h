@@ -55,7 +55,7 @@ struct Repetition {
 };
 
 /// An op that a call of a function reaches.
-struct Execution {
+struct ExecutedOp {
   Operation *op;
   const KnownShapes &shapes;
   Repetition repetition;
@@ -79,7 +79,7 @@ getDataShapes(ModuleOp module, const DataOptions &data, StringRef entry);
 /// are computed from these; one that depends on the data stays unknown.
 LogicalResult
 walkExecution(ModuleOp module, ArrayRef<std::string> argumentShapes,
-              function_ref<LogicalResult(const Execution &)> visit);
+              function_ref<LogicalResult(const ExecutedOp &)> visit);
 
 } // namespace mlir::qopt
 

@@ -8,7 +8,7 @@
 #define QOPT_CODEGEN_GPUBINARY_H
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "qopt/Codegen/GPUTarget.h"
+#include "qopt/Target/GPUTarget.h"
 
 #include <string>
 

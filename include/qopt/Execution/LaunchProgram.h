@@ -17,7 +17,7 @@
 namespace mlir::qopt {
 
 /// All that the host does in a call of a function compiled for a GPU. Its parts
-/// refer to one another by position. docs/gpu-running.md describes the JSON
+/// refer to one another by position. docs/deployment.md describes the JSON
 /// form, which has the same structure.
 ///
 /// A call has one phase more than it has reads. Each phase makes its checks,

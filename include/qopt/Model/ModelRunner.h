@@ -17,7 +17,7 @@ struct ModelRunnerOptions {
   EvaluatorOptions evaluator;
   /// The position of the result to measure.
   unsigned result = 0;
-  /// Where measurements are kept, as `Cache::open` takes it.
+  /// The folder that keeps measurements, `none`, or empty for the user's.
   std::string cache = "none";
 };
 

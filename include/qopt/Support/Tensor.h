@@ -120,7 +120,8 @@ llvm::Error checkConvertible(DType from, const TensorSpec &spec);
 
 /// Converts `tensor` to the type of `spec`, copying only if it must. Fails if
 /// the shape differs or an integer would change its value; a signed and an
-/// unsigned integer of one width are interchangeable, as they are in MLIR.
+/// unsigned integer of 8 or 16 bits are interchangeable, since they may be
+/// codes.
 llvm::Expected<Tensor> convertTensor(const Tensor &tensor,
                                      const TensorSpec &spec);
 

@@ -40,7 +40,7 @@ struct LayerOutline {
   int64_t columns = 0;
 };
 
-/// How to quantize each layer of a model. docs/plans.md describes the file.
+/// How to quantize each layer of a model. docs/quantizing.md has the format.
 struct Plan {
   /// Makes a plan with no entries that applies only to a model of `layers`.
   static Plan forModel(ArrayRef<Layer> layers);
@@ -67,8 +67,9 @@ struct Plan {
 /// Reads the plan at `path` and resolves it. `calibrationSamples`, if given,
 /// receives that field of the plan.
 llvm::Expected<std::vector<LayerConfig>>
-applyPlan(StringRef path, ArrayRef<Layer> layers, const LayerConfig &fallback,
-          int64_t *calibrationSamples = nullptr);
+resolvePlanFile(StringRef path, ArrayRef<Layer> layers,
+                const LayerConfig &fallback,
+                int64_t *calibrationSamples = nullptr);
 
 /// Returns the position of the first layer that shares the weight of
 /// `layers[index]`, which may be `index`. Splats are equal by chance, and take

@@ -9,8 +9,8 @@
 
 #include "Analysis/Sensitivity/TrialRunner.h"
 
+#include "Support/Cache.h"
 #include "qopt/Analysis/OutputComparison.h"
-#include "qopt/Support/Cache.h"
 
 #include <map>
 #include <string>

@@ -157,7 +157,7 @@ public:
       : parts(parts), inFloat(inFloat), storage(storage) {}
 
   /// Counts the call that `step` returns from, whose callees have returned.
-  void finishCall(const Execution &step);
+  void finishCall(const ExecutedOp &step);
 
   /// The bytes for each op and function.
   DenseMap<Operation *, int64_t> live;
@@ -319,7 +319,7 @@ Usage LivenessCounter::countBlock(Block &block) {
   return usage;
 }
 
-void LivenessCounter::finishCall(const Execution &step) {
+void LivenessCounter::finishCall(const ExecutedOp &step) {
   func::FuncOp function = step.callStack.back();
   size_t depth = step.callStack.size();
   returned.resize(depth + 1);
@@ -384,7 +384,7 @@ mlir::qopt::countActivations(const ModelParts &parts,
 
   LivenessCounter quantized(parts, /*inFloat=*/false, storage);
   LivenessCounter original(parts, /*inFloat=*/true, std::nullopt);
-  auto visit = [&](const Execution &step) {
+  auto visit = [&](const ExecutedOp &step) {
     func::FuncOp function = step.callStack.back();
     if (step.op == &function.front().back()) {
       quantized.finishCall(step);

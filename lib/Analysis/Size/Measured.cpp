@@ -8,6 +8,7 @@
 
 #include "Analysis/Size/Counts.h"
 #include "Model/PrivateContext.h"
+#include "Support/Progress.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Threading.h"
 #include "mlir/Pass/PassManager.h"
@@ -15,7 +16,6 @@
 #include "qopt/Dialect/Constants.h"
 #include "qopt/Support/Errors.h"
 #include "qopt/Support/Job.h"
-#include "qopt/Support/Progress.h"
 #include "qopt/Transforms/Passes.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Compression.h"

@@ -71,7 +71,7 @@ static LogicalResult countBareOps(const ModelParts &parts,
   if ((!sizes.empty() || !argumentShapes.empty()) &&
       failed(walkExecution(
           parts.getModule(), argumentShapes,
-          [&](const Execution &step) { return visit(step.op, step.shapes); })))
+          [&](const ExecutedOp &step) { return visit(step.op, step.shapes); })))
     return failure();
 
   for (Operation *op : parts.getBareOps()) {

@@ -6,8 +6,8 @@
 
 #include "Analysis/Speed/Work.h"
 
-#include "Codegen/CPU/Tiling.h"
 #include "Model/LayerForms.h"
+#include "Target/Tiling.h"
 
 #include <cmath>
 

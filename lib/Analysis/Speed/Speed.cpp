@@ -211,7 +211,7 @@ public:
     }
   }
 
-  LogicalResult visit(const Execution &step) {
+  LogicalResult visit(const ExecutedOp &step) {
     ArrayRef<size_t> layers = parts.getLayersOf(step.op);
     for (size_t index : layers)
       if (failed(addLayer(index, step)))
@@ -262,7 +262,7 @@ private:
     return kernel;
   }
 
-  LogicalResult addLayer(size_t index, const Execution &step) {
+  LogicalResult addLayer(size_t index, const ExecutedOp &step) {
     const Layer &layer = parts.getLayers()[index];
     const KnownShapes &shapes = step.shapes;
     FailureOr<LayerKernel> kernel =
@@ -324,7 +324,7 @@ private:
     return folds;
   }
 
-  void addToCallers(const Speed &speed, const Execution &step, bool hasWork) {
+  void addToCallers(const Speed &speed, const ExecutedOp &step, bool hasWork) {
     for (func::FuncOp function : step.callStack)
       kernels.rest.functions[function] += speed;
     kernels.rest.total += speed;
@@ -351,7 +351,7 @@ FailureOr<SpeedModel> SpeedModel::create(const ModelParts &parts,
   KernelCollector collector(parts, *kernels);
   if (failed(walkExecution(
           parts.getModule(), argumentShapes,
-          [&](const Execution &step) { return collector.visit(step); })))
+          [&](const ExecutedOp &step) { return collector.visit(step); })))
     return failure();
   kernels->floatFootprint = sumFootprint(
       *kernels, [](size_t, const LayerRun &run) { return run.kernel; });

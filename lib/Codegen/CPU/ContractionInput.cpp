@@ -6,7 +6,7 @@
 
 #include "Codegen/CPU/ContractionInput.h"
 
-#include "Codegen/CPU/Tiling.h"
+#include "Target/Tiling.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;

@@ -8,7 +8,7 @@
 #define QOPT_LIB_CODEGEN_CPU_KERNELBUILDER_H
 
 #include "Conversion/ExprBuilder.h"
-#include "qopt/Codegen/CPUTarget.h"
+#include "qopt/Target/CPUTarget.h"
 
 namespace mlir::qopt {
 

@@ -8,8 +8,8 @@
 #define QOPT_LIB_CODEGEN_CPU_SELECT_H
 
 #include "mlir/IR/PatternMatch.h"
-#include "qopt/Codegen/CPUTarget.h"
 #include "qopt/Model/Contraction.h"
+#include "qopt/Target/CPUTarget.h"
 
 namespace mlir::qopt {
 

@@ -7,10 +7,10 @@
 #include "Codegen/CPU/Select.h"
 
 #include "Codegen/CPU/ContractionInput.h"
-#include "Codegen/CPU/Tiling.h"
 #include "Codegen/CPU/WeightPacking.h"
 #include "Codegen/Common/KernelOps.h"
 #include "Conversion/OpLowering.h"
+#include "Target/Tiling.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Matchers.h"
 

@@ -7,11 +7,11 @@
 #include "Codegen/CPU/Select.h"
 
 #include "Codegen/CPU/ContractionInput.h"
-#include "Codegen/CPU/Tiling.h"
 #include "Codegen/CPU/WeightPacking.h"
 #include "Conversion/IntegerContraction.h"
 #include "Conversion/OpLowering.h"
 #include "Dialect/Folding.h"
+#include "Target/Tiling.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;

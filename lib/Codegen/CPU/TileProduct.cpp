@@ -6,7 +6,7 @@
 
 #include "Codegen/CPU/TileProduct.h"
 
-#include "Codegen/CPU/Tiling.h"
+#include "Target/Tiling.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/TargetParser/Triple.h"
 

@@ -8,9 +8,9 @@
 #define QOPT_LIB_CODEGEN_CPU_TILEPRODUCT_H
 
 #include "Codegen/CPU/KernelBuilder.h"
-#include "Codegen/CPU/PanelLayout.h"
 #include "Codegen/Common/KernelOps.h"
 #include "Conversion/ElementMath.h"
+#include "Target/PanelLayout.h"
 #include "llvm/ADT/Sequence.h"
 
 namespace mlir::qopt {

@@ -7,7 +7,7 @@
 #ifndef QOPT_LIB_CODEGEN_CPU_WEIGHTPACKING_H
 #define QOPT_LIB_CODEGEN_CPU_WEIGHTPACKING_H
 
-#include "Codegen/CPU/PanelLayout.h"
+#include "Target/PanelLayout.h"
 #include "qopt/Dialect/Constants.h"
 #include "qopt/Dialect/QOpt.h"
 #include "qopt/Model/Contraction.h"

@@ -8,7 +8,7 @@
 #define QOPT_LIB_CODEGEN_GPU_LEGALIZETYPES_H
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "qopt/Codegen/GPUTarget.h"
+#include "qopt/Target/GPUTarget.h"
 
 namespace mlir::qopt {
 

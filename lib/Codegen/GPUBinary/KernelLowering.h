@@ -10,7 +10,7 @@
 #include "Conversion/ExprBuilder.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/BuiltinOps.h"
-#include "qopt/Codegen/GPUTarget.h"
+#include "qopt/Target/GPUTarget.h"
 
 #include <string>
 

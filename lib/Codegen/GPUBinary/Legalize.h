@@ -8,7 +8,7 @@
 #define QOPT_LIB_CODEGEN_GPUBINARY_LEGALIZE_H
 
 #include "Conversion/ExprBuilder.h"
-#include "qopt/Codegen/GPUTarget.h"
+#include "qopt/Target/GPUTarget.h"
 
 namespace mlir::qopt {
 

@@ -8,6 +8,7 @@
 
 #include "Conversion/Retype.h"
 #include "Dialect/Folding.h"
+#include "Numerics/ParamIndex.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -41,16 +42,7 @@ int64_t qopt::getParamIndex(ScaledOpInterface op, int64_t offset) {
   ArrayRef<int64_t> shape = op.getInput().getType().getShape();
   SmallVector<int64_t> tile = op.getScheme().getGranularity().getTile(
       static_cast<int64_t>(shape.size()));
-  int64_t index = 0;
-  int64_t stride = 1;
-  for (auto [extent, size] : llvm::reverse(llvm::zip_equal(shape, tile))) {
-    if (size != Granularity::kWhole) {
-      index += offset % extent / size * stride;
-      stride *= llvm::divideCeilSigned(extent, size);
-    }
-    offset /= extent;
-  }
-  return index;
+  return getParamIndex(offset, shape, tile);
 }
 
 static double toDouble(const APInt &bits, Type type) {

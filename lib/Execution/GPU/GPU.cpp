@@ -11,10 +11,10 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Transforms/Passes.h"
 #include "qopt/Codegen/GPUBinary.h"
-#include "qopt/Codegen/GPUTarget.h"
 #include "qopt/Dialect/QOpt.h"
 #include "qopt/Pipelines/GPUPipeline.h"
 #include "qopt/Support/Errors.h"
+#include "qopt/Target/GPUTarget.h"
 #include "llvm/Support/JSON.h"
 
 using namespace mlir;

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qopt/Algorithms/Scaling.h"
+#include "Algorithms/Scaling.h"
 
 #include "Samples.h"
 #include "qopt/Algorithms/WeightSolver.h"

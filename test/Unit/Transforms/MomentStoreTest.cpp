@@ -6,10 +6,10 @@
 
 #include "qopt/Transforms/MomentStore.h"
 
+#include "Support/Cache.h"
 #include "mlir/Parser/Parser.h"
 #include "qopt/Execution/JIT.h"
 #include "qopt/Pipelines/Registration.h"
-#include "qopt/Support/Cache.h"
 #include "qopt/Support/OutputFile.h"
 #include "qopt/Support/TensorFile.h"
 #include "qopt/Transforms/QuantizeModel.h"

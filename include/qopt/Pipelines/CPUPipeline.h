@@ -1,11 +1,11 @@
-//===- Pipelines.h - From a model to LLVM -----------------------*- C++ -*-===//
+//===- CPUPipeline.h - From a model to LLVM ---------------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_PIPELINES_PIPELINES_H
-#define QOPT_PIPELINES_PIPELINES_H
+#ifndef QOPT_PIPELINES_CPUPIPELINE_H
+#define QOPT_PIPELINES_CPUPIPELINE_H
 
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassOptions.h"
@@ -55,4 +55,4 @@ void buildCPUPipeline(OpPassManager &pm, const CPUPipelineOptions &options);
 
 } // namespace mlir::qopt
 
-#endif // QOPT_PIPELINES_PIPELINES_H
+#endif // QOPT_PIPELINES_CPUPIPELINE_H

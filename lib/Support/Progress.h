@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_SUPPORT_PROGRESS_H
-#define QOPT_SUPPORT_PROGRESS_H
+#ifndef QOPT_LIB_SUPPORT_PROGRESS_H
+#define QOPT_LIB_SUPPORT_PROGRESS_H
 
 #include "mlir/Support/LLVM.h"
 #include "llvm/ADT/StringRef.h"
@@ -42,4 +42,4 @@ private:
 
 } // namespace mlir::qopt
 
-#endif // QOPT_SUPPORT_PROGRESS_H
+#endif // QOPT_LIB_SUPPORT_PROGRESS_H

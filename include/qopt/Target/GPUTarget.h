@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_CODEGEN_GPUTARGET_H
-#define QOPT_CODEGEN_GPUTARGET_H
+#ifndef QOPT_TARGET_GPUTARGET_H
+#define QOPT_TARGET_GPUTARGET_H
 
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
@@ -46,4 +46,4 @@ struct GPUTarget {
 
 } // namespace mlir::qopt
 
-#endif // QOPT_CODEGEN_GPUTARGET_H
+#endif // QOPT_TARGET_GPUTARGET_H

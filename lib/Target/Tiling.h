@@ -7,12 +7,12 @@
 // The code generator and the speed analysis both make their choices here, so
 // that the analysis prices the kernel that is emitted.
 
-#ifndef QOPT_LIB_CODEGEN_CPU_TILING_H
-#define QOPT_LIB_CODEGEN_CPU_TILING_H
+#ifndef QOPT_LIB_TARGET_TILING_H
+#define QOPT_LIB_TARGET_TILING_H
 
-#include "Codegen/CPU/PanelLayout.h"
-#include "qopt/Codegen/CPUTarget.h"
+#include "Target/PanelLayout.h"
 #include "qopt/Numerics/Scheme.h"
+#include "qopt/Target/CPUTarget.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"
 
@@ -114,4 +114,4 @@ inline IntegerForm chooseIntegerForm(const CPUTarget &target, Element weight,
 
 } // namespace mlir::qopt
 
-#endif // QOPT_LIB_CODEGEN_CPU_TILING_H
+#endif // QOPT_LIB_TARGET_TILING_H

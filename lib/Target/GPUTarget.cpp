@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qopt/Codegen/GPUTarget.h"
+#include "qopt/Target/GPUTarget.h"
 
 #include "qopt/Support/Errors.h"
 #include "llvm/ADT/StringExtras.h"

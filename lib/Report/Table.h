@@ -1,33 +1,20 @@
-//===- Table.h - Tables for terminals and spreadsheets ----------*- C++ -*-===//
+//===- Table.h - Tables for terminals ---------------------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_REPORT_TABLE_H
-#define QOPT_REPORT_TABLE_H
+#ifndef QOPT_LIB_REPORT_TABLE_H
+#define QOPT_LIB_REPORT_TABLE_H
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/raw_ostream.h"
 
 #include <cstdint>
 #include <string>
-#include <variant>
 #include <vector>
 
 namespace mlir::qopt {
-
-/// Formats `count` with a comma between thousands.
-std::string formatCount(int64_t count);
-/// Formats `value` with three significant digits, or all its integer digits.
-std::string formatBriefly(double value);
-/// Formats a size in B, kB, MB or GB, which are powers of 1000.
-std::string formatBytes(int64_t bytes);
-/// Formats a time in ns, us, ms or s.
-std::string formatSeconds(double seconds);
-/// Returns the shortest digits that read back as the finite `value`, and always
-/// as a float.
-std::string formatExactly(double value);
 
 /// Returns `text` with control characters and invalid UTF-8 written as `\XX`,
 /// so that a name can neither break a line nor command a terminal.
@@ -61,15 +48,6 @@ private:
   std::vector<Row> rows;
 };
 
-/// Nothing, a truth value, a number or text.
-using CSVCell =
-    std::variant<std::monostate, bool, int64_t, double, std::string>;
-
-/// Prints one line of CSV. Text is quoted and escaped as for a terminal, and
-/// gets a leading `'` if a spreadsheet would take it for a formula. A number
-/// that is not finite leaves its cell empty.
-void printCSVRow(llvm::ArrayRef<CSVCell> cells, llvm::raw_ostream &os);
-
 } // namespace mlir::qopt
 
-#endif // QOPT_REPORT_TABLE_H
+#endif // QOPT_LIB_REPORT_TABLE_H

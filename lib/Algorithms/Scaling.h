@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_ALGORITHMS_SCALING_H
-#define QOPT_ALGORITHMS_SCALING_H
+#ifndef QOPT_LIB_ALGORITHMS_SCALING_H
+#define QOPT_LIB_ALGORITHMS_SCALING_H
 
 #include "qopt/Algorithms/Moments.h"
 #include "qopt/Numerics/FloatTensor.h"
@@ -57,4 +57,4 @@ std::vector<float> getColumnScales(const ScaledLayer &layer,
 
 } // namespace mlir::qopt
 
-#endif // QOPT_ALGORITHMS_SCALING_H
+#endif // QOPT_LIB_ALGORITHMS_SCALING_H

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_CODEGEN_CPUTARGET_H
-#define QOPT_CODEGEN_CPUTARGET_H
+#ifndef QOPT_TARGET_CPUTARGET_H
+#define QOPT_TARGET_CPUTARGET_H
 
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
@@ -51,4 +51,4 @@ struct CPUTarget {
 
 } // namespace mlir::qopt
 
-#endif // QOPT_CODEGEN_CPUTARGET_H
+#endif // QOPT_TARGET_CPUTARGET_H

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_SUPPORT_CACHE_H
-#define QOPT_SUPPORT_CACHE_H
+#ifndef QOPT_LIB_SUPPORT_CACHE_H
+#define QOPT_LIB_SUPPORT_CACHE_H
 
 #include "mlir/Support/LLVM.h"
 #include "llvm/ADT/StringRef.h"
@@ -49,4 +49,4 @@ private:
 
 } // namespace mlir::qopt
 
-#endif // QOPT_SUPPORT_CACHE_H
+#endif // QOPT_LIB_SUPPORT_CACHE_H

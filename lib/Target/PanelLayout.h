@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_LIB_CODEGEN_CPU_PANELLAYOUT_H
-#define QOPT_LIB_CODEGEN_CPU_PANELLAYOUT_H
+#ifndef QOPT_LIB_TARGET_PANELLAYOUT_H
+#define QOPT_LIB_TARGET_PANELLAYOUT_H
 
 #include "llvm/Support/MathExtras.h"
 
@@ -38,4 +38,4 @@ struct PanelLayout {
 
 } // namespace mlir::qopt
 
-#endif // QOPT_LIB_CODEGEN_CPU_PANELLAYOUT_H
+#endif // QOPT_LIB_TARGET_PANELLAYOUT_H

@@ -1,0 +1,2 @@
+// Forwards to the new path until nothing includes this one.
+#include "qopt/Target/GPUTarget.h"
