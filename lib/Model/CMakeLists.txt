@@ -9,6 +9,7 @@ qopt_add_library(QOptModel
   Layers.cpp
   ModelRunner.cpp
   PrivateContext.cpp
+  ShardFile.cpp
   Shards.cpp
   Signature.cpp
   WeightView.cpp

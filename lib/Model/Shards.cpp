@@ -7,11 +7,10 @@
 #include "Model/Shards.h"
 
 #include "Model/CacheKeys.h"
+#include "Support/Digest.h"
 #include "qopt/Support/Errors.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/LEB128.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/TargetParser/Host.h"
@@ -21,36 +20,16 @@
 using namespace mlir;
 using namespace mlir::qopt;
 
-static constexpr StringLiteral kShardMagic = "qopt-shard ";
-/// Covers the meaning of each pass's words too.
-static constexpr int64_t kShardVersion = 1;
-static constexpr int64_t kMaxShards = 1'000'000;
-static constexpr int64_t kLastRound = 2;
-
-static std::string getChecksum(StringRef bytes) {
-  return llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(bytes)),
-                     /*LowerCase=*/true);
-}
-
-/// Reads `K/N`, where K counts from 1.
-static bool parsePosition(StringRef text, int64_t &index, int64_t &count) {
-  auto [first, second] = text.split('/');
-  if (first.getAsInteger(10, index) || second.getAsInteger(10, count) ||
-      index < 1 || index > count || count > kMaxShards)
-    return false;
-  --index;
-  return true;
-}
-
 llvm::Expected<ShardOptions> ShardOptions::parse(StringRef shard,
                                                  StringRef output,
                                                  ArrayRef<std::string> merge) {
   ShardOptions options;
   options.output = output;
   options.merge = merge;
-  if (!shard.empty() && !parsePosition(shard, options.index, options.count))
+  if (!shard.empty() &&
+      !parseShardPosition(shard, options.index, options.count))
     return makeError("shard= must be K/N with 1 <= K <= N <= {0}, got '{1}'",
-                     kMaxShards, shard);
+                     ShardFile::kMaxCount, shard);
   if (!shard.empty() && output.empty())
     return makeError("shard= needs save-shard=FILE for its results");
   if (shard.empty() && !output.empty())
@@ -62,44 +41,11 @@ llvm::Expected<ShardOptions> ShardOptions::parse(StringRef shard,
 // Reading files
 //===----------------------------------------------------------------------===//
 
-/// Returns what follows the first line of `text`, if that line vouches for it.
-static llvm::Expected<StringRef> getCheckedBody(StringRef text) {
-  auto [line, body] = text.split('\n');
-  if (!line.consume_front(kShardMagic))
-    return makeError("it is not a file that save-shard= wrote");
-  auto [spelled, checksum] = line.split(' ');
-  int64_t version = 0;
-  if (!spelled.getAsInteger(10, version) && version != kShardVersion)
-    return makeError("version must be {0}, got {1}", kShardVersion, version);
-  if (version != kShardVersion || checksum != getChecksum(body))
-    return makeError("it is damaged or incomplete; copy it again, or run its "
-                     "shard again");
-  return body;
-}
-
-static llvm::Error readShard(ShardFile &file) {
-  auto buffer = llvm::MemoryBuffer::getFile(file.path);
+static llvm::Expected<ShardFile> readShard(StringRef path) {
+  auto buffer = llvm::MemoryBuffer::getFile(path);
   if (!buffer)
     return llvm::createStringError(describe(buffer.getError()));
-  llvm::Expected<StringRef> body = getCheckedBody((*buffer)->getBuffer());
-  if (!body)
-    return body.takeError();
-  auto [lines, payload] = body->split("\n\n");
-  for (StringRef line : llvm::split(lines, '\n')) {
-    auto [key, value] = line.split('=');
-    file.header[key] = value;
-  }
-  if (!parsePosition(file.header.lookup("shard"), file.index, file.count) ||
-      !llvm::to_integer(file.header.lookup("round"), file.round, 10) ||
-      file.round < 1 || file.round > kLastRound)
-    return makeError("its header does not say which shard it is");
-
-  const char *problem = nullptr;
-  for (const uint8_t *next = payload.bytes_begin();
-       next != payload.bytes_end() && !problem;)
-    file.words.push_back(
-        llvm::decodeSLEB128AndInc(next, payload.bytes_end(), &problem));
-  return problem ? llvm::createStringError(problem) : llvm::Error::success();
+  return parseShard((*buffer)->getBuffer());
 }
 
 /// Returns `path`, or the files of shards in it if it is a folder.
@@ -136,8 +82,9 @@ readShards(ArrayRef<std::string> sources) {
       return paths.takeError();
     for (const std::string &path : *paths) {
       ShardFile &file = files.emplace_back();
+      llvm::Error error = readShard(path).moveInto(file);
       file.path = path;
-      if (llvm::Error error = readShard(file))
+      if (error)
         return inShard(file, std::move(error));
     }
   }
@@ -170,7 +117,6 @@ FailureOr<Shards> Shards::open(const ShardOptions &options, StringRef pass,
   std::string model;
   llvm::raw_string_ostream os(model);
   describeModel(module, os);
-  shards.require("qopt", QOPT_VERSION);
   shards.require("pass", pass);
   shards.requireDigest("model", model, "another model");
   shards.require("entry", evaluator.entry);
@@ -197,7 +143,7 @@ void Shards::require(StringRef key, StringRef value, StringRef difference) {
 
 void Shards::requireDigest(StringRef key, StringRef text,
                            StringRef difference) {
-  require(key, getChecksum(text), difference);
+  require(key, getDigest(text), difference);
 }
 
 llvm::Error Shards::check(const ShardFile &file) const {
@@ -241,7 +187,7 @@ FailureOr<std::vector<const ShardFile *>>
 Shards::getRound(int64_t round) const {
   std::vector<const ShardFile *> shards;
   const ShardFile *first = nullptr;
-  std::set<std::string> cpus;
+  std::set<std::string> cpus, releases = {QOPT_VERSION};
   auto add = [&](const ShardFile &file) -> llvm::Error {
     if (llvm::Error error = check(file))
       return error;
@@ -256,6 +202,7 @@ Shards::getRound(int64_t round) const {
       return makeError("shard {0}/{1} was already given as '{2}'",
                        file.index + 1, file.count, same->path);
     cpus.insert(file.header.lookup("cpu"));
+    releases.insert(file.header.lookup("qopt"));
     return llvm::Error::success();
   };
   for (const ShardFile &file : files)
@@ -271,6 +218,11 @@ Shards::getRound(int64_t round) const {
                      << "), so the last bits may be those of no single run; "
                         "name one CPU with evaluator=, or use "
                         "evaluator=reference";
+  if (releases.size() > 1)
+    emitWarning(loc) << "the shards and this merge are of different releases "
+                        "of qopt ("
+                     << llvm::join(releases, ", ")
+                     << "), so the results may be those of no single run";
   return shards;
 }
 
@@ -280,19 +232,17 @@ LogicalResult Shards::refuseWords(const ShardFile &file) const {
 }
 
 LogicalResult Shards::save(int64_t round, ArrayRef<int64_t> words) {
-  assert(output && round <= kLastRound && "this run is no such shard");
-  std::string body;
-  llvm::raw_string_ostream os(body);
-  os << "shard=" << options.index + 1 << '/' << options.count << '\n'
-     << "round=" << round << '\n'
-     << "cpu=" << cpu << '\n';
+  assert(output && round <= ShardFile::kLastRound &&
+         "this run is no such shard");
+  ShardFile file;
+  file.index = options.index;
+  file.count = options.count;
+  file.round = round;
+  file.header["cpu"] = cpu;
+  file.header["qopt"] = QOPT_VERSION;
   for (const Requirement &requirement : requirements)
-    os << requirement.key << '=' << requirement.value << '\n';
-  os << '\n';
-  for (int64_t word : words)
-    llvm::encodeSLEB128(word, os);
-  output->os() << kShardMagic << kShardVersion << ' ' << getChecksum(body)
-               << '\n'
-               << body;
+    file.header[requirement.key] = requirement.value;
+  file.words = words;
+  printShard(file, output->os());
   return report(output->commit(), loc);
 }

@@ -7,9 +7,9 @@
 #ifndef QOPT_LIB_MODEL_SHARDS_H
 #define QOPT_LIB_MODEL_SHARDS_H
 
+#include "Model/ShardFile.h"
 #include "qopt/Model/ModelRunner.h"
 #include "qopt/Support/OutputFile.h"
-#include "llvm/ADT/StringMap.h"
 
 #include <memory>
 #include <string>
@@ -33,23 +33,8 @@ struct ShardOptions {
   bool isUsed() const { return isShard() || !merge.empty(); }
 };
 
-/// The results of one shard, which are integers with a meaning for its pass.
-struct ShardFile {
-  std::string path;
-  int64_t index = 0;
-  int64_t count = 0;
-  /// Work that depends on the merged results of a round is in the next one.
-  int64_t round = 0;
-  llvm::StringMap<std::string> header;
-  std::vector<int64_t> words;
-};
-
 /// Writes the file of this run's shard and reads those of others, making sure
 /// that all belong to one job. Every failure has been reported as a diagnostic.
-///
-/// A file is the line `qopt-shard VERSION CHECKSUM`, lines of `KEY=VALUE`, an
-/// empty line, and the words in signed LEB128. The checksum is the BLAKE3 hash
-/// of all that follows its line.
 class Shards {
 public:
   /// The job is `pass` on the model and data of `runner`, which are read whole.

@@ -199,7 +199,7 @@ def test_missing_repeated_damaged_and_foreign_shards_are_refused(net, tmp_path, 
         (flipped, "damaged or incomplete"),
         (good.replace(b"shard=2/2", b"shard=1/2"), "damaged or incomplete"),
         (good.replace(b"\n", b"\r\n"), "damaged or incomplete"),
-        (good.replace(b"qopt-shard 1", b"qopt-shard 2"), "version must be 1, got 2"),
+        (good.replace(b"qopt-shard 1", b"qopt-shard 2"), "it has version 2, and this qopt"),
         (b"", "not a file that save-shard= wrote"),
     ]:
         (tmp_path / "bad").write_bytes(content)

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Model/ShardFile.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
@@ -16,6 +17,7 @@
 #include "qopt/Transforms/Passes.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/MemoryBuffer.h"
 
 #include <gtest/gtest.h>
 
@@ -137,6 +139,27 @@ TEST_F(ShardsTest, CalibrationRunsEachBatchInOneShard) {
   EXPECT_EQ(calls, SmallVector<int64_t>({3, 3, 4}));
   EXPECT_EQ(run(createCalibratePass(), merge()).compilations, 0);
   EXPECT_EQ(run(createCalibratePass(), shard(1, 11)).compilations, 0);
+}
+
+TEST_F(ShardsTest, AnotherReleaseIsMergedWithAWarning) {
+  std::vector<std::string> warnings;
+  ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
+    warnings.push_back(diagnostic.str());
+  });
+  run(createCalibratePass(), shard(1, 1));
+  run(createCalibratePass(), merge());
+  EXPECT_TRUE(warnings.empty());
+
+  std::string path = (folder + "/1.shard").str();
+  ShardFile file = llvm::cantFail(
+      parseShard((*llvm::MemoryBuffer::getFile(path))->getBuffer()));
+  file.header["qopt"] = "0.0.1";
+  llvm::cantFail(
+      writeFile(path, [&](raw_ostream &os) { printShard(file, os); }));
+  EXPECT_EQ(run(createCalibratePass(), merge()).compilations, 0);
+  ASSERT_EQ(warnings.size(), 1u);
+  EXPECT_NE(warnings[0].find("different releases of qopt (0.0.1, "),
+            std::string::npos);
 }
 
 TEST_F(ShardsTest, SensitivityRepeatsOnlyTheFloatModel) {
