@@ -1,5 +1,6 @@
 qopt_add_library(QOptDialect
   Annotations.cpp
+  Bytecode.cpp
   Canonicalize.cpp
   Constants.cpp
   Folding.cpp

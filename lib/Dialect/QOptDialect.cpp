@@ -6,6 +6,7 @@
 
 #include "qopt/Dialect/QOpt.h"
 
+#include "Dialect/Bytecode.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/InliningUtils.h"
@@ -31,6 +32,7 @@ void QOptDialect::initialize() {
 #include "qopt/Dialect/QOptOps.cpp.inc"
       >();
   addInterfaces<QOptInlinerInterface>();
+  addBytecodeInterface(*this);
 }
 
 Operation *QOptDialect::materializeConstant(OpBuilder &builder, Attribute value,

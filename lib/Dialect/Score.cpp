@@ -6,6 +6,7 @@
 
 #include "qopt/Dialect/Score.h"
 
+#include "Dialect/ScoreLimit.h"
 #include "llvm/ADT/bit.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -38,8 +39,7 @@ FailureOr<Score> mlir::qopt::parseScore(AsmParser &parser) {
   double value = 0;
   if (parser.parseFloat(value))
     return failure();
-  constexpr double kLimit = 1e300;
-  if (std::isnan(value) || std::abs(value) > kLimit)
+  if (!isValidScore(value))
     return parser.emitError(location, "a score must be finite");
   return Score(value);
 }
