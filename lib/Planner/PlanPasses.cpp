@@ -17,8 +17,6 @@
 #include "qopt/Report/Report.h"
 #include "qopt/Support/Errors.h"
 #include "qopt/Support/OutputFile.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/Path.h"
 
 namespace mlir::qopt {
 #define GEN_PASS_DEF_AUTOPASS
@@ -28,13 +26,6 @@ namespace mlir::qopt {
 
 using namespace mlir;
 using namespace mlir::qopt;
-
-static std::string normalizePath(StringRef path) {
-  SmallString<128> whole(path);
-  if (!llvm::sys::fs::make_absolute(whole))
-    llvm::sys::path::remove_dots(whole);
-  return std::string(whole);
-}
 
 namespace {
 template <typename GeneratedBase>
@@ -106,10 +97,6 @@ struct AutoPass : PlanningPass<qopt::impl::AutoPassBase<AutoPass>> {
       if (!reportFile.empty() &&
           failed(report(checkReportFile(reportFile), module.getLoc())))
         return failure();
-      if (!reportFile.empty() && reportFile != "-" &&
-          normalizePath(reportFile) == normalizePath(output))
-        return emitError(module.getLoc()) << "output= and report= both name '"
-                                          << reportFile.getValue() << "'";
       auto result = planAndQuantizeModel(module, getPlannerOptions());
       if (failed(result) || failed(describe(module, *result)))
         return failure();

@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -199,7 +200,8 @@ def _run(args: argparse.Namespace) -> None:
                 if is_archive:
                     np.savez(file, *results)
                 else:
-                    np.save(file, result)
+                    # Given the file itself, NumPy would ignore a failure to write its end.
+                    np.save(SimpleNamespace(write=file.write), result)
     for index, result in enumerate([] if places else results):
         print(f"result {index}: {result.dtype} {list(result.shape)}\n{result}")
 

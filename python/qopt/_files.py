@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 StrPath: TypeAlias = str | os.PathLike[str]
+
+_DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+")
 
 
 def absolute(path: StrPath) -> Path:
@@ -33,13 +36,18 @@ def scratch(parent: Path | None = None) -> Iterator[Path]:
 def staged(paths: Sequence[StrPath]) -> Iterator[list[Path]]:
     """Yields a place to write each of `paths`, and moves the files there if nothing fails.
 
-    A device or a pipe is its own place. A place where nothing was written changes nothing.
+    A device or a pipe is its own place, and a descriptor such as /dev/stdout is appended to. A
+    place where nothing was written changes nothing.
     """
     with ExitStack() as stack:
-        places, moves = [], {}
+        places, moves, appends = [], {}, []
         for path in map(absolute, paths):
             if path.is_dir():
                 raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
+            if _DESCRIPTOR.fullmatch(str(path)):
+                places.append(stack.enter_context(scratch()) / path.name)
+                appends.append((places[-1], path))
+                continue
             if path.exists() and not path.is_file():
                 places.append(path)
                 continue
@@ -49,6 +57,10 @@ def staged(paths: Sequence[StrPath]) -> Iterator[list[Path]]:
             moves[target] = stack.enter_context(scratch(target.parent)) / path.name
             places.append(moves[target])
         yield places
+        for place, path in appends:
+            if place.exists():
+                with place.open("rb") as source, path.open("ab") as stream:
+                    shutil.copyfileobj(source, stream)
         for target, place in moves.items():
             if place.exists():
                 if target.exists():

@@ -52,7 +52,7 @@
 // RUN: not qopt-opt %s --qopt-auto='data=absent.npy report=nowhere/report.html' 2>&1 | FileCheck %s --check-prefix=PATH
 // PATH: error: {{.*}}nowhere/
 // RUN: not qopt-opt %s --qopt-auto='data=absent.npy output=./a.json report=a.json' 2>&1 | FileCheck %s --check-prefix=SAME
-// SAME: error: output= and report= both name 'a.json'
+// SAME: error: 'a.json' is given for more than one output
 
 func.func @main(%x: tensor<1x2xf32>) -> tensor<1x2xf32> {
   %up = arith.constant dense<[[0.11, -0.72, 0.33, 0.94, -0.55, 0.16, 0.87, -0.28],
