@@ -103,6 +103,8 @@ private:
     stream.push_back(hash(op->getName().getIdentifier()));
     for (Value operand : op->getOperands())
       stream.push_back(identify(operand));
+    for (Block *successor : op->getSuccessors())
+      stream.push_back(successor->computeBlockNumber());
     addDefinitions(op->getResults());
     addAttributes(op);
     for (Region &region : op->getRegions())

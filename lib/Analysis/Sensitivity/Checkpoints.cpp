@@ -26,6 +26,9 @@ FailureOr<Checkpoints> Checkpoints::open(const Subject &subject,
   Checkpoints checkpoints(std::move(*cache), loc);
   if (!checkpoints.cache.isEnabled())
     return checkpoints;
+  // Before the run, so that its own entries outlast it however many they are.
+  constexpr uint64_t kMaxCacheBytes = 32 << 20;
+  checkpoints.cache.prune(kMaxCacheBytes);
   FailureOr<std::string> run = describeRun(subject.runner);
   if (failed(run))
     return failure();

@@ -7,8 +7,8 @@
 #include "qopt/Analysis/HardwareProfile.h"
 
 #include "Support/BuildIdentity.h"
+#include "Support/Cache.h"
 #include "mlir/IR/Diagnostics.h"
-#include "qopt/Support/Cache.h"
 #include "qopt/Support/Errors.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
@@ -160,6 +160,8 @@ static FailureOr<HardwareProfile> getHostProfile(StringRef folder,
   FailureOr<HardwareProfile> profile = measureHostProfile(location);
   if (failed(profile))
     return failure();
+  constexpr uint64_t kMaxCacheBytes = 1 << 20;
+  cache.prune(kMaxCacheBytes);
   if (llvm::Error error = cache.store(key, printHardwareProfile(*profile)))
     emitWarning(location) << "the host's profile is not cached: "
                           << llvm::toString(std::move(error));
