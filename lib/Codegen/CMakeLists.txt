@@ -8,12 +8,14 @@ qopt_add_generated(QOptKernelGenerated)
 qopt_add_library(QOptCodegen
   Common/Decompose.cpp
   Common/ExtentChecks.cpp
+  Common/IndexChecks.cpp
   Common/KernelOps.cpp
   Common/LegalizeStorage.cpp
   Common/Normalize.cpp
   CPU/Bufferize.cpp
   CPU/ContractionInput.cpp
   CPU/ContractionKernel.cpp
+  CPU/Deallocate.cpp
   CPU/Finalize.cpp
   CPU/Fuse.cpp
   CPU/GenericKernel.cpp

@@ -59,6 +59,18 @@ SmallVector<OpFoldResult> qopt::getPackedSizes(ExprBuilder &b, Value codes,
   return toPackedSizes(b, getSizes(b, codes), bits);
 }
 
+SmallVector<OpFoldResult> qopt::getResultSizes(ExprBuilder &b, Operation *op) {
+  Value input = op->getOperand(0);
+  if (auto range = dyn_cast<RangeOp>(op))
+    return getParamSizes(b, range.getScheme(), input);
+  if (isa<PackOp>(op))
+    return getPackedSizes(b, input,
+                          getElementTypeOrSelf(input).getIntOrFloatBitWidth());
+  if (auto unpack = dyn_cast<UnpackOp>(op))
+    return getUnpackedSizes(b, unpack);
+  return getSizes(b, input);
+}
+
 SmallVector<Operation *> qopt::collectQOptOps(Operation *root) {
   SmallVector<Operation *> ops;
   root->walk([&](Operation *op) {
@@ -134,18 +146,12 @@ void qopt::emitShapeChecks(RewriterBase &rewriter, Operation *op) {
         check("zero point", scaled.getZeroPoint(), sizes);
         checkResults(getSizes(b, scaled.getInput()));
       })
-      .Case([&](RangeOp range) {
-        checkResults(getParamSizes(b, range.getScheme(), range.getInput()));
-      })
+      .Case<RangeOp, PackOp>(
+          [&](Operation *) { checkResults(getResultSizes(b, op)); })
       .Case([&](QParamsOp params) {
         SmallVector<OpFoldResult> sizes = getSizes(b, params.getMin());
         check("maximum", params.getMax(), sizes);
         checkResults(sizes);
-      })
-      .Case([&](PackOp pack) {
-        checkResults(
-            getPackedSizes(b, pack.getInput(),
-                           pack.getInput().getType().getElementTypeBitWidth()));
       })
       .Case([&](UnpackOp unpack) {
         SmallVector<OpFoldResult> sizes = getUnpackedSizes(b, unpack);
@@ -154,6 +160,28 @@ void qopt::emitShapeChecks(RewriterBase &rewriter, Operation *op) {
             toPackedSizes(b, sizes, unpack.getType().getElementTypeBitWidth()));
         checkResults(sizes);
       });
+}
+
+static void resolveExtents(RewriterBase &rewriter, Operation *op) {
+  for (Operation *user : llvm::to_vector(op->getUsers())) {
+    auto dim = dyn_cast<tensor::DimOp>(user);
+    std::optional<int64_t> index = dim ? dim.getConstantIndex() : std::nullopt;
+    if (!index)
+      continue;
+    rewriter.setInsertionPoint(dim);
+    ExprBuilder b(rewriter, dim.getLoc());
+    SmallVector<OpFoldResult> sizes = getResultSizes(b, op);
+    if (*index >= 0 && *index < static_cast<int64_t>(sizes.size()))
+      rewriter.replaceOp(dim, toValue(b, sizes[*index]));
+  }
+}
+
+void qopt::checkAndResolveExtents(RewriterBase &rewriter, Operation *root) {
+  SmallVector<Operation *> ops = collectQOptOps(root);
+  for (Operation *op : ops)
+    emitShapeChecks(rewriter, op);
+  for (Operation *op : llvm::reverse(ops))
+    resolveExtents(rewriter, op);
 }
 
 static SmallVector<Value> lowerQParams(ExprBuilder &b, QParamsOp op) {

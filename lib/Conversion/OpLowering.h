@@ -25,6 +25,8 @@ SmallVector<OpFoldResult> getParamSizes(ExprBuilder &b, SchemeAttr scheme,
 /// The sizes of the bytes that `codes` take when packed at `bits` each.
 SmallVector<OpFoldResult> getPackedSizes(ExprBuilder &b, Value codes,
                                          unsigned bits);
+/// The sizes of each result of the qopt op `op`, from its operands.
+SmallVector<OpFoldResult> getResultSizes(ExprBuilder &b, Operation *op);
 
 /// Reports each qopt op under `root` that no lowering can serve.
 LogicalResult verifyLowerable(Operation *root);
@@ -32,6 +34,10 @@ LogicalResult verifyLowerable(Operation *root);
 /// Inserts before `op` the assertions on its dynamic extents, which stand for
 /// the rules that the verifier could not check.
 void emitShapeChecks(RewriterBase &rewriter, Operation *op);
+
+/// Emits the checks of each qopt op under `root`, and answers each `tensor.dim`
+/// of its results from its operands, so that a result can be fused away.
+void checkAndResolveExtents(RewriterBase &rewriter, Operation *root);
 
 /// Replaces the qopt op `op` by linalg ops.
 void lowerToLinalg(RewriterBase &rewriter, Operation *op,

@@ -8,6 +8,8 @@
 
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Transforms/Utils/Cloning.h"
+#include "llvm/Transforms/Utils/Local.h"
 
 #include <cstddef>
 
@@ -30,13 +32,12 @@ public:
   void build(FunctionType type) {
     for (auto [i, input] : llvm::enumerate(type.getInputs()))
       loadInput(getTensor(entry.getArg(0), i), input);
-    llvm::Value *returned = builder.CreateCall(&callee, arguments);
-    for (auto [i, result] : llvm::enumerate(type.getResults()))
-      storeResult(getTensor(entry.getArg(1), i), result,
-                  type.getNumResults() == 1
-                      ? returned
-                      : builder.CreateExtractValue(returned, i));
-    builder.CreateRetVoid();
+    llvm::CallInst *call = builder.CreateCall(&callee, arguments);
+    builder.SetInsertPoint(builder.CreateRetVoid());
+    if (type.getNumResults() == 1)
+      storeResult(getTensor(entry.getArg(1), 0), type.getResult(0), call);
+    else if (type.getNumResults() > 1)
+      storeResults(*call, type.getResults());
   }
 
 private:
@@ -101,6 +102,32 @@ private:
     }
     builder.CreateStore(data, at(tensor, offsetof(QOptTensor, data)));
     builder.CreateStore(owner, at(tensor, offsetof(QOptTensor, owner)));
+  }
+
+  /// Calibration has a result for each layer, and LLVM needs minutes for a
+  /// struct of a thousand. So this inlines `call`, and stores each result where
+  /// it is made.
+  void storeResults(llvm::CallInst &call, TypeRange types) {
+    auto *returned = cast<llvm::Instruction>(builder.CreateFreeze(&call));
+    llvm::InlineFunctionInfo info;
+    (void)llvm::InlineFunction(call, info);
+
+    SmallVector<llvm::Value *> values(types.size());
+    llvm::Value *rest = returned->getOperand(0);
+    while (auto *insert = dyn_cast<llvm::InsertValueInst>(rest)) {
+      if (insert->getNumIndices() != 1)
+        break;
+      if (llvm::Value *&value = values[insert->getIndices()[0]]; !value)
+        value = insert->getInsertedValueOperand();
+      rest = insert->getAggregateOperand();
+    }
+    for (auto [i, value, type] : llvm::enumerate(values, types)) {
+      auto *made = dyn_cast_if_present<llvm::InsertValueInst>(value);
+      builder.SetInsertPoint(made ? made->getNextNode() : returned);
+      storeResult(getTensor(entry.getArg(1), i), type,
+                  value ? value : builder.CreateExtractValue(rest, i));
+    }
+    llvm::RecursivelyDeleteTriviallyDeadInstructions(returned);
   }
 
   llvm::IRBuilder<> builder;

@@ -9,9 +9,6 @@
 #include "Pipelines/Stages.h"
 #include "mlir/Conversion/Passes.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
-#include "mlir/Dialect/Bufferization/Pipelines/Passes.h"
-#include "mlir/Dialect/Bufferization/Transforms/Passes.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Func/Transforms/Passes.h"
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
@@ -61,9 +58,7 @@ void qopt::addFoldStage(OpPassManager &pm, llvm::Error targetError) {
 static void addBufferizeStage(OpPassManager &pm) {
   pm.addPass(createQOptCPUBufferize());
   addCleanup(pm);
-  bufferization::buildBufferDeallocationPipeline(pm, {});
-  pm.addNestedPass<func::FuncOp>(
-      bufferization::createOptimizeAllocationLivenessPass());
+  pm.addPass(createQOptCPUDeallocate());
   pm.addPass(createConvertBufferizationToMemRefPass());
 }
 

@@ -37,7 +37,7 @@ def QOptNormalize : QOpt_CodegenPass<"qopt-normalize"> {
     Decomposes `linalg.softmax`, `linalg.pack`, `linalg.unpack`, `tensor.gather`
     and `tensor.reshape`, and makes f16 and bf16 contractions sum in f32.
     Asserts that dynamic extents are what linalg ops, reshapes and casts take
-    them to be.
+    them to be, and that the indices of lookups lie within their tensors.
   }];
 }
 
@@ -98,6 +98,16 @@ def QOptCPUBufferize : QOpt_CodegenPass<"qopt-cpu-bufferize"> {
     Runs one-shot bufferization with row-major buffers at function boundaries.
     Arguments are never written, no two results share a buffer, and copies that
     are not one `memcpy` become loops.
+  }];
+}
+
+def QOptCPUDeallocate : QOpt_CodegenPass<"qopt-cpu-deallocate"> {
+  let summary = "Free each buffer after its last use";
+  let description = [{
+    A result that is not a buffer of its own is copied, since the caller frees
+    it. The time is linear in the size of the module, unless a loop, a branch
+    or a call passes buffers on: such a module goes through upstream's
+    `--buffer-deallocation-pipeline`.
   }];
 }
 

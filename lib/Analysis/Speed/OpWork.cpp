@@ -132,24 +132,27 @@ static LogicalResult requireShapes(Operation *op, const KnownShapes &shapes) {
   return success();
 }
 
-/// The ops that use the elements of `value`.
-static SmallVector<Operation *> getReaders(Value value) {
-  SmallVector<Operation *> readers;
-  for (Operation *user : value.getUsers())
-    if (!isa<tensor::DimOp>(user) && !llvm::is_contained(readers, user))
-      readers.push_back(user);
-  return readers;
+/// The op that uses the elements of `value`, if there is just one.
+static Operation *getOnlyReader(Value value) {
+  Operation *reader = nullptr;
+  for (Operation *user : value.getUsers()) {
+    if (isa<tensor::DimOp>(user) || user == reader)
+      continue;
+    if (reader)
+      return nullptr;
+    reader = user;
+  }
+  return reader;
 }
 
 /// Whether a qopt op passes `value` to its consumer in registers.
 static bool passesInRegisters(Value value) {
   Operation *producer = value.getDefiningOp();
-  SmallVector<Operation *> readers = getReaders(value);
-  if (!isa_and_present<ScaledOpInterface, UnpackOp>(producer) ||
-      readers.size() != 1)
+  Operation *reader = getOnlyReader(value);
+  if (!isa_and_present<ScaledOpInterface, UnpackOp>(producer) || !reader)
     return false;
-  return isa<ScaledOpInterface, PackOp>(readers[0]) ||
-         (isa<linalg::LinalgOp>(readers[0]) && !matchProduct(readers[0]));
+  return isa<ScaledOpInterface, PackOp>(reader) ||
+         (isa<linalg::LinalgOp>(reader) && !matchProduct(reader));
 }
 
 /// Whether `op` quantizes each row or block right after finding its range.
@@ -212,12 +215,12 @@ static bool isElementwise(Operation *op) {
 /// The one op that reads `value`, and the value that it reads; an
 /// `expand_shape` between the two moves out of the way.
 static std::pair<Operation *, Value> getSoleReader(Value value) {
-  SmallVector<Operation *> readers = getReaders(value);
-  while (readers.size() == 1 && isa<tensor::ExpandShapeOp>(readers[0])) {
-    value = readers[0]->getResult(0);
-    readers = getReaders(value);
+  Operation *reader = getOnlyReader(value);
+  while (isa_and_present<tensor::ExpandShapeOp>(reader)) {
+    value = reader->getResult(0);
+    reader = getOnlyReader(value);
   }
-  return {readers.size() == 1 ? readers[0] : nullptr, value};
+  return {reader, value};
 }
 
 /// Returns the value under which the consumers of elementwise `op` compute its

@@ -45,6 +45,35 @@ static LogicalResult verifyBufferizable(ModuleOp module) {
   return failure(result.wasInterrupted());
 }
 
+/// Makes a global of each distinct constant tensor. Upstream would search all
+/// globals for each, and put them first, where every later search for a
+/// function has to pass them.
+static void moveConstantsToGlobals(ModuleOp module, unsigned alignment) {
+  SymbolTable symbols(module);
+  DenseMap<Attribute, memref::GlobalOp> globals;
+  for (arith::ConstantOp op : collectOps<arith::ConstantOp>(module)) {
+    auto tensor = dyn_cast<RankedTensorType>(op.getType());
+    if (!tensor || !MemRefType::isValidElementType(tensor.getElementType()))
+      continue;
+    auto type = MemRefType::get(tensor.getShape(), tensor.getElementType());
+    OpBuilder b(op.getContext());
+    memref::GlobalOp &global = globals[op.getValue()];
+    if (!global) {
+      global = memref::GlobalOp::create(
+          b, op.getLoc(), "__constant_" + std::to_string(globals.size() - 1),
+          b.getStringAttr("private"), type, op.getValue(), /*constant=*/true,
+          b.getI64IntegerAttr(alignment));
+      symbols.insert(global);
+    }
+    b.setInsertionPoint(op);
+    Value buffer =
+        memref::GetGlobalOp::create(b, op.getLoc(), type, global.getSymName());
+    op->replaceAllUsesWith(ToTensorOp::create(
+        b, op.getLoc(), tensor, buffer, /*restrict=*/true, /*writable=*/false));
+    op.erase();
+  }
+}
+
 /// Copies each result that would share a buffer with an earlier one, since the
 /// caller frees them all. Deallocation copies those that are not owned.
 static void separateResults(func::ReturnOp op) {
@@ -83,8 +112,10 @@ struct BufferizePass : qopt::impl::QOptCPUBufferizeBase<BufferizePass> {
           function.setArgAttr(index, BufferizationDialect::kWritableAttrName,
                               BoolAttr::get(&getContext(), false));
 
+    OneShotBufferizationOptions options = getOptions();
+    moveConstantsToGlobals(module, options.bufferAlignment);
     BufferizationState state;
-    if (failed(runOneShotModuleBufferize(module, getOptions(), state)))
+    if (failed(runOneShotModuleBufferize(module, options, state)))
       return signalPassFailure();
     module.walk(separateResults);
     module.walk(expandStridedCopy);

@@ -121,7 +121,7 @@ struct FinalizePass : qopt::impl::QOptCPUFinalizeBase<FinalizePass> {
   using Base::Base;
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    FailureOr<CPUTarget> cpu = parseTarget(target, module);
+    FailureOr<CPUTarget> cpu = parseTarget<CPUTarget>(target, module);
     if (failed(cpu))
       return signalPassFailure();
     dropAnnotations(module);

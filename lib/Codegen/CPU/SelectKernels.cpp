@@ -20,25 +20,6 @@ namespace mlir::qopt {
 using namespace mlir;
 using namespace mlir::qopt;
 
-/// Answers each `tensor.dim` of a result of `op` from its input, so that the
-/// result can be fused away.
-static void resolveExtents(RewriterBase &rewriter, Operation *op) {
-  if (!isa<ScaledOpInterface, RangeOp>(op))
-    return;
-  for (Operation *user : llvm::to_vector(op->getUsers())) {
-    auto dim = dyn_cast<tensor::DimOp>(user);
-    if (!dim || !dim.getConstantIndex())
-      continue;
-    rewriter.setInsertionPoint(dim);
-    ExprBuilder b(rewriter, dim.getLoc());
-    auto range = dyn_cast<RangeOp>(op);
-    SmallVector<OpFoldResult> sizes =
-        range ? getParamSizes(b, range.getScheme(), range.getInput())
-              : getSizes(b, op->getOperand(0));
-    rewriter.replaceOp(dim, toValue(b, sizes[*dim.getConstantIndex()]));
-  }
-}
-
 /// quantize(pad(x, 0)) = pad(quantize(x), zero point): the pad then moves
 /// bytes, and the quantize can join the kernel that makes x.
 static void quantizeBeforePadding(RewriterBase &rewriter, QuantizeOp op) {
@@ -182,16 +163,12 @@ struct SelectKernelsPass
   using Base::Base;
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    FailureOr<CPUTarget> cpu = parseTarget(target, module);
+    FailureOr<CPUTarget> cpu = parseTarget<CPUTarget>(target, module);
     if (failed(cpu) || failed(verifyLowerable(module)))
       return signalPassFailure();
     markUnsignedResults(module);
     IRRewriter rewriter(&getContext());
-    SmallVector<Operation *> ops = collectQOptOps(module);
-    for (Operation *op : ops)
-      emitShapeChecks(rewriter, op);
-    for (Operation *op : llvm::reverse(ops))
-      resolveExtents(rewriter, op);
+    checkAndResolveExtents(rewriter, module);
     for (QuantizeOp op : collectOps<QuantizeOp>(module))
       quantizeBeforePadding(rewriter, op);
 

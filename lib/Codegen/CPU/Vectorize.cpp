@@ -163,7 +163,7 @@ namespace {
 struct VectorizePass : qopt::impl::QOptCPUVectorizeBase<VectorizePass> {
   using Base::Base;
   void runOnOperation() override {
-    FailureOr<CPUTarget> cpu = parseTarget(target, getOperation());
+    FailureOr<CPUTarget> cpu = parseTarget<CPUTarget>(target, getOperation());
     if (failed(cpu))
       return signalPassFailure();
     Vectorizer(getOperation(), *cpu, threads != 1).run();

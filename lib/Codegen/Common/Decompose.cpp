@@ -36,6 +36,7 @@ static LogicalResult decomposeReshape(RewriterBase &rewriter,
     sizes.push_back(getAsOpFoldResult(size));
     count = b.mul(count, size);
   }
+  assertValidSizes(b, op, sizes);
   Value flat = buildCollapsed(b, op.getSource(), 0, from.getRank());
   b.make<cf::AssertOp>(b.equal(b.getExtent(flat, 0), count),
                        "'tensor.reshape' changes the number of elements");
@@ -81,19 +82,14 @@ static LogicalResult decomposeGather(RewriterBase &rewriter,
         SmallVector<Value> indices;
         for (auto [dim, loop] : llvm::enumerate(loops)) {
           size_t position = llvm::find(gathered, dim) - gathered.begin();
-          if (position == gathered.size()) {
-            indices.push_back(b.make<linalg::IndexOp>(loop));
-            continue;
-          }
-          indices.push_back(b.resize(args[position], b.getIndexType()));
-          Value inside =
-              b.make<arith::CmpIOp>(arith::CmpIPredicate::ult, indices.back(),
-                                    toValue(b, extents[dim]));
-          b.make<cf::AssertOp>(inside,
-                               "an index of 'tensor.gather' is out of range");
+          indices.push_back(position == gathered.size()
+                                ? b.make<linalg::IndexOp>(loop)
+                                : b.resize(args[position], b.getIndexType()));
         }
         return b.make<tensor::ExtractOp>(op.getSource(), indices);
       });
+  emitLookupChecks(result.getDefiningOp<linalg::GenericOp>(),
+                   op.getOperationName());
   rewriter.replaceOp(op, buildCast(b, result, op.getType()));
   return success();
 }
@@ -130,6 +126,24 @@ static LogicalResult widenAccumulator(RewriterBase &rewriter,
   return success();
 }
 
+/// Upstream makes several ops of a pack or an unpack, each of which assumes
+/// something of its extents.
+static LogicalResult decomposeRelayout(RewriterBase &rewriter, Operation *op) {
+  Block *block = op->getBlock();
+  Operation *previous = op->getPrevNode();
+  Operation *next = op->getNextNode();
+  auto pack = dyn_cast<linalg::PackOp>(op);
+  if (pack ? failed(linalg::lowerPack(rewriter, pack))
+           : failed(linalg::lowerUnPack(rewriter, cast<linalg::UnPackOp>(op))))
+    return failure();
+  for (Operation *made = previous ? previous->getNextNode() : &block->front();
+       made != next; made = made->getNextNode()) {
+    rewriter.setInsertionPoint(made);
+    emitExtentChecks(rewriter, made);
+  }
+  return success();
+}
+
 LogicalResult qopt::decompose(RewriterBase &rewriter, Operation *op) {
   if (auto reshape = dyn_cast<tensor::ReshapeOp>(op))
     return decomposeReshape(rewriter, reshape);
@@ -137,10 +151,8 @@ LogicalResult qopt::decompose(RewriterBase &rewriter, Operation *op) {
     return decomposeGather(rewriter, gather);
   if (auto linalgOp = dyn_cast<linalg::LinalgOp>(op))
     return widenAccumulator(rewriter, linalgOp);
-  if (auto pack = dyn_cast<linalg::PackOp>(op))
-    return linalg::lowerPack(rewriter, pack);
-  if (auto unpack = dyn_cast<linalg::UnPackOp>(op))
-    return linalg::lowerUnPack(rewriter, unpack);
+  if (isa<linalg::PackOp, linalg::UnPackOp>(op))
+    return decomposeRelayout(rewriter, op);
   auto softmax = dyn_cast<linalg::SoftmaxOp>(op);
   if (!softmax)
     return failure();

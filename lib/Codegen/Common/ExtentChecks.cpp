@@ -20,9 +20,54 @@ static void assertAgreement(ExprBuilder &b, Operation *op, Value fits) {
                                  .str());
 }
 
+/// Whether `expr` can fall as a loop advances, by a negative term or a modulus.
+static bool canFall(AffineExpr expr) {
+  bool found = false;
+  expr.walk([&](AffineExpr part) {
+    auto constant = dyn_cast<AffineConstantExpr>(part);
+    found |= part.getKind() == AffineExprKind::Mod ||
+             (constant && constant.getValue() < 0);
+  });
+  return found;
+}
+
+using Iteration = SmallVector<OpFoldResult>;
+
+/// The iterations in which `expr` is least and greatest: the `last` one, and if
+/// it can fall, those where loops are at their start or just short of a
+/// modulus.
+static SmallVector<Iteration> getExtremes(ExprBuilder &b, AffineExpr expr,
+                                          const Iteration &last) {
+  SmallVector<Iteration> iterations = {last};
+  if (!canFall(expr))
+    return iterations;
+  for (auto [loop, end] : llvm::enumerate(last)) {
+    if (!expr.isFunctionOfDim(loop))
+      continue;
+    SmallVector<OpFoldResult> stops = {b.getIndexAttr(0)};
+    expr.walk([&, loop = loop, end = end](AffineExpr part) {
+      if (part.getKind() != AffineExprKind::Mod || !part.isFunctionOfDim(loop))
+        return;
+      if (auto modulus = dyn_cast<AffineConstantExpr>(
+              cast<AffineBinaryOpExpr>(part).getRHS()))
+        stops.push_back(b.min(toValue(b, end), modulus.getValue() - 1));
+    });
+    for (Iteration iteration : SmallVector<Iteration>(iterations)) {
+      for (OpFoldResult stop : stops) {
+        iteration[loop] = stop;
+        iterations.push_back(iteration);
+      }
+    }
+  }
+  return iterations;
+}
+
 /// Asserts that every operand is as large as the loops take it to be.
 static void checkExtents(RewriterBase &rewriter, linalg::LinalgOp op) {
-  if (!op.hasPureTensorSemantics() || !op.hasDynamicShape())
+  // Of static shapes, the verifier tries the first and the last iteration.
+  if (!op.hasPureTensorSemantics() ||
+      (!op.hasDynamicShape() &&
+       llvm::none_of(op.getLoopsToShapesMap().getResults(), canFall)))
     return;
   ExprBuilder b(rewriter, op.getLoc());
   SmallVector<OpFoldResult> lastIndices;
@@ -42,13 +87,57 @@ static void checkExtents(RewriterBase &rewriter, linalg::LinalgOp op) {
         fits = b.bitAnd(fits, b.equal(extent, loops[loop.getPosition()]));
         continue;
       }
-      Value last =
-          toValue(b, affine::makeComposedFoldedAffineApply(
-                         b, op.getLoc(), map.getSubMap(dim), lastIndices));
-      fits = b.bitAnd(fits, b.bitOr(empty, b.less(last, extent)));
+      for (const Iteration &iteration : getExtremes(b, expr, lastIndices)) {
+        Value index =
+            toValue(b, affine::makeComposedFoldedAffineApply(
+                           b, op.getLoc(), map.getSubMap(dim), iteration));
+        Value inside =
+            b.fold<arith::CmpIOp>(arith::CmpIPredicate::ult, index, extent);
+        fits = b.bitAnd(fits, b.bitOr(empty, inside));
+      }
     }
   }
   assertAgreement(b, op, fits);
+}
+
+void qopt::assertValidSizes(ExprBuilder &b, Operation *op,
+                            ArrayRef<OpFoldResult> sizes) {
+  // The extents of other tensors need no check, and they are the usual case.
+  if (llvm::all_of(sizes, [](OpFoldResult size) {
+        auto value = dyn_cast<Value>(size);
+        return getConstantIntValue(size).value_or(-1) >= 0 ||
+               (value && value.getDefiningOp<tensor::DimOp>());
+      }))
+    return;
+  Type element = getElementTypeOrSelf(op->getResult(0));
+  constexpr unsigned kWidestBits = 128;
+  unsigned bits =
+      element.isIntOrFloat() ? element.getIntOrFloatBitWidth() : kWidestBits;
+  Value room = b.index(std::numeric_limits<int64_t>::max() /
+                       llvm::bit_ceil(llvm::divideCeil(bits, 8U)));
+  // Constants first, so that their share folds.
+  SmallVector<OpFoldResult> ordered(sizes);
+  llvm::partition(ordered, [](OpFoldResult size) {
+    return getConstantIntValue(size).has_value();
+  });
+  Value fits = b.constant(b.getI1Type(), 1);
+  for (OpFoldResult size : ordered) {
+    Value extent = toValue(b, size);
+    fits = b.bitAnd(
+        fits, b.fold<arith::CmpIOp>(arith::CmpIPredicate::ule, extent, room));
+    room = b.div(room, b.max(extent, 1));
+  }
+  b.make<cf::AssertOp>(fits, ("an extent of '" + op->getName().getStringRef() +
+                              "' is negative or too large")
+                                 .str());
+}
+
+/// Checks the extents that an op takes as operands.
+static void checkGivenSizes(RewriterBase &rewriter, Operation *op,
+                            ValueRange dynamic) {
+  ExprBuilder b(rewriter, op->getLoc());
+  auto type = cast<ShapedType>(op->getResultTypes()[0]);
+  assertValidSizes(b, op, getMixedValues(type.getShape(), dynamic, b));
 }
 
 /// Asserts that each dimension expands to as many elements as it has.
@@ -57,6 +146,7 @@ static void checkExpansion(RewriterBase &rewriter, tensor::ExpandShapeOp op) {
     return;
   ExprBuilder b(rewriter, op.getLoc());
   SmallVector<OpFoldResult> sizes = op.getMixedOutputShape();
+  assertValidSizes(b, op, sizes);
   Value fits = b.constant(b.getI1Type(), 1);
   for (auto [dim, group] : llvm::enumerate(op.getReassociationIndices())) {
     Value count = b.index(1);
@@ -97,14 +187,15 @@ static void checkResultExtent(ExprBuilder &b, Operation *op, int64_t dim,
 }
 
 /// Asserts that the extents that a cast makes static are what it claims.
-static void checkCast(RewriterBase &rewriter, tensor::CastOp op) {
-  auto from = dyn_cast<RankedTensorType>(op.getSource().getType());
-  if (!from || !isa<RankedTensorType>(op.getType()))
+static void checkCast(RewriterBase &rewriter, Operation *op) {
+  Value source = op->getOperand(0);
+  auto from = dyn_cast<RankedTensorType>(source.getType());
+  if (!from || !isa<RankedTensorType>(op->getResultTypes()[0]))
     return;
-  ExprBuilder b(rewriter, op.getLoc());
+  ExprBuilder b(rewriter, op->getLoc());
   for (int64_t dim : llvm::seq(from.getRank()))
     if (from.isDynamicDim(dim))
-      checkResultExtent(b, op, dim, b.getExtent(op.getSource(), dim));
+      checkResultExtent(b, op, dim, b.getExtent(source, dim));
 }
 
 static void checkConcat(RewriterBase &rewriter, tensor::ConcatOp op) {
@@ -191,5 +282,12 @@ void qopt::emitExtentChecks(RewriterBase &rewriter, Operation *op) {
       })
       .Case(
           [&](tensor::ExpandShapeOp typed) { checkExpansion(rewriter, typed); })
-      .Case([&](tensor::CastOp typed) { checkCast(rewriter, typed); });
+      .Case<tensor::CastOp, tensor::BitcastOp>(
+          [&](Operation *) { checkCast(rewriter, op); })
+      .Case<tensor::EmptyOp, tensor::GenerateOp>([&](Operation *) {
+        checkGivenSizes(rewriter, op, op->getOperands());
+      })
+      .Case([&](tensor::SplatOp splat) {
+        checkGivenSizes(rewriter, op, splat.getDynamicSizes());
+      });
 }

@@ -48,6 +48,7 @@ struct NormalizePass : qopt::impl::QOptNormalizeBase<NormalizePass> {
       }
       rewriter.setInsertionPoint(op);
       emitExtentChecks(rewriter, op);
+      emitIndexChecks(rewriter, op);
       if (auto observe = dyn_cast<ObserveOp>(op))
         rewriter.replaceOp(op, observe.getInput());
       else if (failed(decompose(rewriter, op)) &&

@@ -19,14 +19,15 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "qopt/Codegen/CPUTarget.h"
 #include "qopt/Codegen/Passes.h"
+#include "qopt/Target/CPUTarget.h"
 
 namespace mlir::qopt {
 
 /// Parses a pass's `target` option, or reports at `op` why it cannot.
-inline FailureOr<CPUTarget> parseTarget(StringRef text, Operation *op) {
-  llvm::Expected<CPUTarget> target = CPUTarget::parse(text);
+template <typename Target>
+FailureOr<Target> parseTarget(StringRef text, Operation *op) {
+  llvm::Expected<Target> target = Target::parse(text);
   if (!target)
     return emitError(op->getLoc(), toString(target.takeError()));
   return *target;

@@ -16,13 +16,6 @@
 using namespace mlir;
 using namespace mlir::qopt;
 
-FailureOr<GPUTarget> qopt::parseGPUTarget(StringRef text, Operation *op) {
-  llvm::Expected<GPUTarget> target = GPUTarget::parse(text);
-  if (!target)
-    return emitError(op->getLoc(), toString(target.takeError()));
-  return *target;
-}
-
 Type qopt::getMemoryType(Type element) {
   if (element.isIndex())
     return IntegerType::get(element.getContext(), 64);

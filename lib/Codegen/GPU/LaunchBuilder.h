@@ -9,7 +9,7 @@
 
 #include "Conversion/ExprBuilder.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "qopt/Codegen/GPUTarget.h"
+#include "qopt/Target/GPUTarget.h"
 
 /// An op on tensors becomes a kernel by a local rewrite: take the buffers of
 /// its operands, allocate those of its results, build a launch, and replace the
@@ -20,9 +20,6 @@
 /// `viewBuffer` and `getExtent`. Outlining makes arguments of those, so an
 /// `index` that is computed before the launch costs the kernel nothing.
 namespace mlir::qopt {
-
-/// Parses a pass's `target` option, or reports at `op` why it cannot.
-FailureOr<GPUTarget> parseGPUTarget(StringRef text, Operation *op);
 
 /// The type that holds a tensor's `element` in memory: i8 for anything of a
 /// byte or less, i16 for bf16 and i64 for `index`.

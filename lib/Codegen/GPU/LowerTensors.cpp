@@ -345,7 +345,7 @@ struct LowerTensorsPass
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    FailureOr<GPUTarget> device = parseGPUTarget(target, module);
+    FailureOr<GPUTarget> device = parseTarget<GPUTarget>(target, module);
     if (failed(device) || failed(verifyLowerable(module)))
       return signalPassFailure();
     IRRewriter rewriter(&getContext());

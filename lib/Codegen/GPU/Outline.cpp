@@ -73,20 +73,28 @@ static SmallVector<Value> sinkOperands(gpu::LaunchOp launch,
   while (true) {
     SetVector<Value> captured;
     getUsedValuesDefinedAbove(body, captured);
-    bool isDone = true;
+    IRMapping sunk;
+    SmallVector<Operation *> copies;
     for (Value value : captured) {
       Operation *op = value.getDefiningOp();
       if (isa<MemRefType>(value.getType()) ||
           (value.getType().isIndex() && !isa<arith::ConstantOp>(op) &&
            !loaded.contains(value)))
         continue;
-      Operation *copy = OpBuilder::atBlockBegin(&body.front()).clone(*op);
-      for (auto [from, to] : llvm::zip(op->getResults(), copy->getResults()))
-        replaceAllUsesInRegionWith(from, to, body);
-      isDone = false;
+      copies.push_back(op->clone());
+      sunk.map(op->getResults(), copies.back()->getResults());
     }
-    if (!isDone)
+    if (!copies.empty()) {
+      // Not by the uses of each value, which a constant has in every launch.
+      body.walk([&](Operation *op) {
+        for (OpOperand &operand : op->getOpOperands())
+          if (Value copy = sunk.lookupOrNull(operand.get()))
+            operand.set(copy);
+      });
+      for (Operation *copy : copies)
+        body.front().push_front(copy);
       continue;
+    }
     SmallVector<Value> operands;
     for (bool isScalar : {false, true})
       for (Value value : captured)
@@ -233,7 +241,7 @@ struct OutlinePass : qopt::impl::QOptGPUOutlineBase<OutlinePass> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    FailureOr<GPUTarget> parsed = parseGPUTarget(target, module);
+    FailureOr<GPUTarget> parsed = parseTarget<GPUTarget>(target, module);
     if (failed(parsed))
       return signalPassFailure();
     device = *parsed;

@@ -22,41 +22,10 @@ using namespace mlir::qopt::chunked;
 
 using Sizes = SmallVector<OpFoldResult>;
 
-/// The sizes of each result of a qopt op, from its operands.
-static Sizes getResultSizes(ExprBuilder &b, Operation *op) {
-  Value input = op->getOperand(0);
-  if (auto range = dyn_cast<RangeOp>(op))
-    return getParamSizes(b, range.getScheme(), input);
-  if (isa<PackOp>(op))
-    return getPackedSizes(b, input,
-                          getElementTypeOrSelf(input).getIntOrFloatBitWidth());
-  Sizes sizes = getSizes(b, input);
-  if (auto unpack = dyn_cast<UnpackOp>(op))
-    sizes.back() = unpack.getExtent()
-                       ? OpFoldResult(unpack.getExtent())
-                       : b.getIndexAttr(unpack.getType().getShape().back());
-  return sizes;
-}
-
 /// The sizes of `tensor`, without using a result that may be fused away.
 static Sizes resolveSizes(ExprBuilder &b, Value tensor) {
   auto unpack = tensor.getDefiningOp<UnpackOp>();
   return unpack ? getResultSizes(b, unpack) : getSizes(b, tensor);
-}
-
-/// Answers each `tensor.dim` of a result of `op` from its operands.
-static void resolveExtents(RewriterBase &rewriter, Operation *op) {
-  for (Operation *user : llvm::to_vector(op->getUsers())) {
-    auto dim = dyn_cast<tensor::DimOp>(user);
-    std::optional<int64_t> index = dim ? dim.getConstantIndex() : std::nullopt;
-    if (!index)
-      continue;
-    rewriter.setInsertionPoint(dim);
-    ExprBuilder b(rewriter, dim.getLoc());
-    Sizes sizes = getResultSizes(b, op);
-    if (*index >= 0 && *index < static_cast<int64_t>(sizes.size()))
-      rewriter.replaceOp(dim, toValue(b, sizes[*index]));
-  }
 }
 
 /// The only user of `value`, if it is an `Op` in the same block.
@@ -300,11 +269,7 @@ static void selectKernels(func::FuncOp function, const GPUTarget &target) {
   auto removeDead = [&] {
     (void)runRegionDCE(rewriter, function->getRegions());
   };
-  SmallVector<Operation *> ops = collectQOptOps(function);
-  for (Operation *op : ops)
-    emitShapeChecks(rewriter, op);
-  for (Operation *op : llvm::reverse(ops))
-    resolveExtents(rewriter, op);
+  checkAndResolveExtents(rewriter, function);
   removeDead();
 
   for (Operation *op : getCandidates<linalg::LinalgOp>(function))
@@ -332,7 +297,7 @@ struct GPUSelectKernelsPass
   using Base::Base;
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    FailureOr<GPUTarget> device = parseGPUTarget(target, module);
+    FailureOr<GPUTarget> device = parseTarget<GPUTarget>(target, module);
     if (failed(device) || failed(verifyLowerable(module)))
       return signalPassFailure();
     markUnsignedResults(module);

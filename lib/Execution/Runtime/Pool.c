@@ -153,7 +153,8 @@ void qoptPoolRelease(void *buffer) {
 }
 
 int qoptPoolClaim(void *buffer, QOptLink *list) {
-  for (QOptLink *link = list->next; link != list; link = link->next) {
+  // From the oldest, since results are mostly made in their order.
+  for (QOptLink *link = list->previous; link != list; link = link->previous) {
     if ((Block *)link + 1 == buffer) {
       detach(link);
       return 1;

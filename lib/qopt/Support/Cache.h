@@ -1,2 +1,0 @@
-// Forwards to the new path until nothing includes this one.
-#include "Support/Cache.h"
