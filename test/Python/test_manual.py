@@ -93,6 +93,15 @@ def test_dead_links_are_noticed(tmp_path):
     assert find_dead_links(page) == ["lib/Gone.h", "page.md#a", "gone.md"]
 
 
+def test_links_from_the_sources():
+    folders = [ROOT / name for name in ("cmake", "include", "lib", "python", "test", "tools")]
+    files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    texts = (path.read_text(errors="ignore") for path in files if path.suffix != ".pyc")
+    links = {link for text in texts for link in re.findall(r"docs/([\w/-]+\.md)#?([\w-]*)", text)}
+    assert links
+    assert not [name for name, anchor in links if not leads_somewhere(DOCS / name, anchor)]
+
+
 def test_the_readme_links_to_every_page():
     table = (ROOT / "README.md").read_text().partition("## Manual")[2]
     assert {f"docs/{page}" for page in PAGES[1:]} <= set(LINK.findall(table))
