@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <tuple>
 
 using namespace mlir::qopt;
 using llvm::ArrayRef;
@@ -82,12 +83,19 @@ std::vector<Histogram::Bin> Histogram::getBins() const {
     const std::vector<uint64_t> &octave = octaves[topBits / kBinsPerOctave];
     return octave.empty() ? 0 : octave[topBits % kBinsPerOctave];
   };
-  for (int32_t index = -kMaxIndex; index <= kMaxIndex; ++index) {
-    uint64_t count = (index <= 0 ? getCount(kSignBit - index) : 0) +
-                     (index >= 0 ? getCount(index) : 0);
-    if (count != 0)
-      bins.push_back({index, count});
-  }
+  auto appendSide = [&](uint32_t signBit) {
+    for (uint32_t first = 0; first <= kMaxIndex; first += kBinsPerOctave)
+      for (auto [offset, count] :
+           llvm::enumerate(octaves[(signBit + first) / kBinsPerOctave]))
+        if (auto index = static_cast<int32_t>(first + offset);
+            index != 0 && count != 0)
+          bins.push_back({signBit ? -index : index, count});
+  };
+  appendSide(kSignBit);
+  std::reverse(bins.begin(), bins.end());
+  if (uint64_t zeros = getCount(0) + getCount(kSignBit))
+    bins.push_back({0, zeros});
+  appendSide(0);
   return bins;
 }
 
@@ -161,6 +169,8 @@ static void mergeSummary(Statistics &stats, const Statistics &later) {
       later.movingMin + decay * (stats.movingMin - later.firstMin);
   stats.movingMax =
       later.movingMax + decay * (stats.movingMax - later.firstMax);
+  // Rounding may swap averages that are almost equal.
+  stats.movingMax = std::max(stats.movingMin, stats.movingMax);
   stats.min = std::min(stats.min, later.min);
   stats.max = std::max(stats.max, later.max);
   stats.absSum += later.absSum;
@@ -211,9 +221,17 @@ llvm::Error Statistics::verify() const {
   if (!std::isfinite(absSum) || absSum < 0)
     return makeError("abs_sum must be finite and not negative, got {0:e}",
                      absSum);
-  if (min > max || firstMin > firstMax)
-    return makeError("min must not exceed max, got [{0:e}, {1:e}]",
-                     min > max ? min : firstMin, min > max ? max : firstMax);
+  if (count != 0 &&
+      std::isinf(static_cast<float>(absSum / static_cast<double>(count))))
+    return makeError("{0} values in f32 cannot have an abs_sum of {1:e}", count,
+                     absSum);
+  using Extremes = std::tuple<const char *, double, double>;
+  for (auto [prefix, lo, hi] :
+       {Extremes("", min, max), Extremes("first_", firstMin, firstMax),
+        Extremes("moving_", movingMin, movingMax)})
+    if (lo > hi)
+      return makeError("{0}min must not exceed {0}max, got [{1:e}, {2:e}]",
+                       prefix, lo, hi);
 
   std::vector<Histogram::Bin> bins = histogram.getBins();
   uint64_t total = 0;
