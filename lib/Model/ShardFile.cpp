@@ -16,6 +16,7 @@ using namespace mlir::qopt;
 static constexpr StringLiteral kShardMagic = "qopt-shard ";
 /// Covers the meaning of each pass's words too.
 static constexpr int64_t kShardVersion = 1;
+static constexpr size_t kMaxWordBytes = 10;
 
 bool qopt::parseShardPosition(StringRef text, int64_t &index, int64_t &count) {
   auto [first, second] = text.split('/');
@@ -65,10 +66,14 @@ llvm::Expected<ShardFile> qopt::parseShard(StringRef bytes) {
     return makeError("its header does not say which shard it is");
 
   const char *problem = nullptr;
-  for (const uint8_t *next = payload.bytes_begin();
-       next != payload.bytes_end() && !problem;)
-    file.words.push_back(
-        llvm::decodeSLEB128AndInc(next, payload.bytes_end(), &problem));
+  while (!payload.empty() && !problem) {
+    // Given more than the longest word, LLVM's decoder may shift too far.
+    StringRef word = payload.take_front(kMaxWordBytes);
+    unsigned size = 0;
+    file.words.push_back(llvm::decodeSLEB128(word.bytes_begin(), &size,
+                                             word.bytes_end(), &problem));
+    payload = payload.drop_front(size);
+  }
   if (problem)
     return llvm::createStringError(problem);
   return file;

@@ -113,6 +113,18 @@ static StringRef explainSyntax(StringRef text, StringRef message) {
   return "";
 }
 
+/// LLVM takes the double 2^63 for an `int64_t`, and the conversion is
+/// undefined. It knows that the same number as a `uint64_t` is too large.
+static void retypeIntegerLimit(json::Value &value) {
+  if (json::Object *object = value.getAsObject())
+    for (auto &member : *object)
+      retypeIntegerLimit(member.second);
+  else if (json::Array *array = value.getAsArray())
+    llvm::for_each(*array, retypeIntegerLimit);
+  else if (value.getAsNumber() == 0x1p63 && !value.getAsUINT64())
+    value = uint64_t{1} << 63;
+}
+
 static llvm::Error checkVersion(const json::Object &object, int64_t newest) {
   if (!object.get("version")) {
     for (StringRef key : getSortedKeys(object))
@@ -143,6 +155,7 @@ llvm::Expected<json::Object> JSONFormat::parse(StringRef text) const {
     return makeError("not valid JSON: {0}{1}", message,
                      explainSyntax(text, message));
   }
+  retypeIntegerLimit(*value);
   json::Object *object = value->getAsObject();
   if (!object)
     return makeError("expected an object with a 'version'");
