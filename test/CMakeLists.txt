@@ -7,6 +7,8 @@ configure_lit_site_cfg(
   ${CMAKE_CURRENT_BINARY_DIR}/lit.site.cfg.py
   MAIN_CONFIG ${CMAKE_CURRENT_SOURCE_DIR}/lit.cfg.py)
 
+add_subdirectory(Fuzz)
+
 get_property(tools GLOBAL PROPERTY QOPT_TOOLS)
 add_custom_target(check-qopt-lit
   COMMAND ${LLVM_EXTERNAL_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
