@@ -86,6 +86,42 @@ static void separateResults(func::ReturnOp op) {
   }
 }
 
+/// Whether `type` is known to have no gaps between its elements.
+static bool isDense(MemRefType type) {
+  auto [strides, offset] = type.getStridesAndOffset();
+  int64_t dense = 1;
+  for (auto [extent, stride] :
+       llvm::reverse(llvm::zip_equal(type.getShape(), strides))) {
+    if (extent == 1)
+      continue;
+    if (ShapedType::isDynamic(dense) || stride != dense)
+      return false;
+    dense = ShapedType::isDynamic(extent) ? extent : dense * extent;
+  }
+  return true;
+}
+
+/// Copies a view that is cast to the row-major layout without having it.
+/// Upstream makes such a cast if the row-major strides are dynamic, as those of
+/// `memref<?x?xf32>` are, since it takes them to stand for any stride.
+static void copyStridedView(memref::CastOp op) {
+  auto from = dyn_cast<MemRefType>(op.getSource().getType());
+  auto to = dyn_cast<MemRefType>(op.getType());
+  if (!from || !to || !to.getLayout().isIdentity() ||
+      from.getLayout().isIdentity() || isDense(from))
+    return;
+  OpBuilder b(op);
+  SmallVector<Value> sizes;
+  for (int64_t dim : llvm::seq(to.getRank()))
+    if (to.isDynamicDim(dim))
+      sizes.push_back(
+          memref::DimOp::create(b, op.getLoc(), op.getSource(), dim));
+  Value copy = memref::AllocOp::create(b, op.getLoc(), to, sizes);
+  memref::CopyOp::create(b, op.getLoc(), op.getSource(), copy);
+  op.replaceAllUsesWith(copy);
+  op.erase();
+}
+
 /// A strided `memref.copy` would call into MLIR's runner library.
 static void expandStridedCopy(memref::CopyOp op) {
   auto isRowMajor = [](Type type) {
@@ -117,6 +153,7 @@ struct BufferizePass : qopt::impl::QOptCPUBufferizeBase<BufferizePass> {
     BufferizationState state;
     if (failed(runOneShotModuleBufferize(module, options, state)))
       return signalPassFailure();
+    module.walk(copyStridedView);
     module.walk(separateResults);
     module.walk(expandStridedCopy);
   }
