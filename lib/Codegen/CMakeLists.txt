@@ -7,6 +7,7 @@ qopt_add_generated(QOptKernelGenerated)
 
 qopt_add_library(QOptCodegen
   Common/Decompose.cpp
+  Common/EmptyTensors.cpp
   Common/ExtentChecks.cpp
   Common/IndexChecks.cpp
   Common/KernelOps.cpp

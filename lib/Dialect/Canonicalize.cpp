@@ -7,6 +7,7 @@
 // Every rewrite here keeps each result bit for bit. None removes a round trip
 // through codes that can lose something, and none turns codes back into floats.
 
+#include "Dialect/Expansion.h"
 #include "Dialect/Folding.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -20,11 +21,12 @@ using namespace mlir::qopt;
 
 /// Larger constants are left to `--qopt-fold`: a context never frees a
 /// constant, and a weight must stay float until its scheme is chosen.
-static constexpr int64_t kMaxFoldedElements = 1024;
+static constexpr uint64_t kMaxFoldedElements = 1024;
 
 static bool isSmall(Value value) {
   auto type = cast<ShapedType>(value.getType());
-  return type.hasStaticShape() && type.getNumElements() <= kMaxFoldedElements;
+  return type.hasStaticShape() &&
+         countPositions(type.getShape()) <= kMaxFoldedElements;
 }
 
 static std::optional<FloatTensor> getSmallTensor(Value value) {

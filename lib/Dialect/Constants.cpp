@@ -6,6 +6,7 @@
 
 #include "qopt/Dialect/Constants.h"
 
+#include "Dialect/Expansion.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
@@ -53,6 +54,10 @@ ElementsAttr qopt::getConstantAttr(Value value) {
 
 std::optional<ConstantData> ConstantData::get(ElementsAttr attr) {
   if (!attr || !attr.getElementType().isIntOrIndexOrFloat())
+    return std::nullopt;
+  ArrayRef<int64_t> shape = attr.getShapedType().getShape();
+  if (isTooLargeToExpand(shape) &&
+      (isa<SplatElementsAttr>(attr) || llvm::is_contained(shape, 0)))
     return std::nullopt;
   ConstantData data;
   data.type = attr.getShapedType();

@@ -6,6 +6,7 @@
 
 #include "Model/LayerMatcher.h"
 
+#include "Dialect/Expansion.h"
 #include "Dialect/Folding.h"
 #include "Model/LayerForms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -218,6 +219,9 @@ static llvm::Error describeWeight(Layer &layer, ArrayRef<unsigned> rowDims,
   if (!getConstantAttr(skipExtension(source)))
     layer.decoder = source.getDefiningOp();
   layer.weightWord = getWeightWord(layer);
+  if (isa<SplatElementsAttr>(layer.constant) &&
+      isTooLargeToExpand(type.getShape()))
+    return makeError("its weight repeats one value more than 2^32 times");
   layer.rowFactors = getFactors(layer.view, rowDims);
   layer.columnFactors = getFactors(layer.view, columnDims);
   layer.rows = getSize(layer.rowFactors);

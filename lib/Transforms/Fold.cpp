@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Expansion.h"
 #include "Dialect/Folding.h"
 #include "Transforms/RewriteUtils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -37,6 +38,7 @@ static bool repeatsElements(const WeightView &view) {
          });
 }
 
+/// The shape of `view`, if it is static and not too large to fold.
 static std::optional<SmallVector<int64_t>>
 getStaticShape(const WeightView &view) {
   SmallVector<int64_t> shape;
@@ -48,6 +50,10 @@ getStaticShape(const WeightView &view) {
       shape.back() *= factor.size;
     }
   }
+  auto source = cast<ShapedType>(view.source.getType());
+  if (isTooLargeToExpand(shape) &&
+      countPositions(shape) > countPositions(source.getShape()))
+    return std::nullopt;
   return shape;
 }
 

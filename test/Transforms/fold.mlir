@@ -73,4 +73,17 @@ func.func @what_does_not_fold(%unknown: tensor<f32>) -> (tensor<2xi8>, tensor<64
   return %a, %b, %c : tensor<2xi8>, tensor<64x2xi8>, tensor<2xi8>
 }
 
+// Folding these would take a terabyte, though the IR holds one value or none.
+// CHECK-LABEL: func @too_large_to_expand
+// CHECK:         qopt.quantize
+// CHECK:         qopt.range
+func.func @too_large_to_expand() -> (tensor<1000000x1000000xi8>, tensor<1000000000000xf32>) {
+  %w = arith.constant dense<3.0> : tensor<1000000x1000000xf32>
+  %s = arith.constant dense<0.5> : tensor<f32>
+  %q = qopt.quantize %w, %s as <i8, symmetric> : (tensor<1000000x1000000xf32>, tensor<f32>) -> tensor<1000000x1000000xi8>
+  %none = arith.constant dense<> : tensor<0x1000000000000xf32>
+  %min, %max = qopt.range %none as <i8, symmetric, axis = 1> : tensor<0x1000000000000xf32> -> tensor<1000000000000xf32>
+  return %q, %max : tensor<1000000x1000000xi8>, tensor<1000000000000xf32>
+}
+
 {-# dialect_resources: {builtin: {float_blob: "0x040000000000803F0000C8420000803E0000C841"}} #-}

@@ -31,6 +31,11 @@ func.func @main(%x: !t, %wide: tensor<2x2xf64>, %column: tensor<2x1xf32>, %m: me
   // expected-remark @below {{it works on memrefs, and must work on tensors}}
   linalg.matmul ins(%m, %m : memref<2x2xf32>, memref<2x2xf32>) outs(%m : memref<2x2xf32>)
 
+  %vast = arith.constant dense<1.0> : tensor<1000000x1000000xf32>
+  %long = tensor.empty() : tensor<1x1000000xf32>
+  // expected-remark @below {{its weight repeats one value more than 2^32 times}}
+  %y = linalg.matmul ins(%long, %vast : tensor<1x1000000xf32>, tensor<1000000x1000000xf32>) outs(%long : tensor<1x1000000xf32>) -> tensor<1x1000000xf32>
+
   // A product of activations is no layer, and needs no remark.
   %6 = linalg.matmul ins(%x, %1 : !t, !t) outs(%x : !t) -> !t
 

@@ -17,9 +17,9 @@ using namespace mlir::qopt;
 
 /// Whether an array of `type` has the layout of a vector of it.
 static bool isLaneType(Type type) {
-  return type.isIndex() ||
-         (type.isIntOrFloat() && type.getIntOrFloatBitWidth() >= 8 &&
-          llvm::isPowerOf2_32(type.getIntOrFloatBitWidth()));
+  return type.isIndex() || (type.isSignlessIntOrFloat() &&
+                            llvm::is_contained({8U, 16U, 32U, 64U},
+                                               type.getIntOrFloatBitWidth()));
 }
 
 bool qopt::isLaneTensor(Type type) {

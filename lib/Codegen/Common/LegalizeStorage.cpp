@@ -80,6 +80,8 @@ static LogicalResult convertConstant(arith::ConstantOp op) {
 
 /// Converts the elements that `op` reads from or writes to illegal tensors.
 static LogicalResult convertElements(Operation *op) {
+  if (isa_and_nonnull<QOptDialect>(op->getDialect()))
+    return op->emitOpError("must be lowered before its storage is legalized");
   ExprBuilder b(OpBuilder(op), op->getLoc());
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     return convertConstant(constant);

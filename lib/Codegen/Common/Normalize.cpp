@@ -7,6 +7,7 @@
 #include "Codegen/Common/PassSupport.h"
 
 #include "Codegen/Common/Normalize.h"
+#include "Dialect/Expansion.h"
 #include "qopt/Dialect/Constants.h"
 
 namespace mlir::qopt {
@@ -18,7 +19,8 @@ using namespace mlir;
 using namespace mlir::qopt;
 
 /// Makes `op` an `arith.constant` if it loads a constant global. Fails for a
-/// resource whose data is not in the file.
+/// resource whose data is not in the file, and for a splat that would not fit
+/// in an object file.
 static LogicalResult inlineConstant(RewriterBase &rewriter, Operation *op) {
   if (op->getNumResults() != 1 || !isa<TensorType>(op->getResult(0).getType()))
     return success();
@@ -28,6 +30,9 @@ static LogicalResult inlineConstant(RewriterBase &rewriter, Operation *op) {
     return op->emitOpError("uses a resource whose data is missing or is not "
                            "the size of ")
            << attr.getType();
+  if (isa_and_nonnull<SplatElementsAttr>(attr) &&
+      isTooLargeToExpand(attr.getShapedType().getShape()))
+    return op->emitOpError("repeats one value more than 2^32 times");
   if (attr && !isa<arith::ConstantOp>(op))
     rewriter.replaceOpWithNewOp<arith::ConstantOp>(op, attr);
   return success();
@@ -51,7 +56,8 @@ struct NormalizePass : qopt::impl::QOptNormalizeBase<NormalizePass> {
       emitIndexChecks(rewriter, op);
       if (auto observe = dyn_cast<ObserveOp>(op))
         rewriter.replaceOp(op, observe.getInput());
-      else if (failed(decompose(rewriter, op)) &&
+      else if (failed(removeEmptyWork(rewriter, op)) &&
+               failed(decompose(rewriter, op)) &&
                failed(inlineConstant(rewriter, op)))
         return signalPassFailure();
     }

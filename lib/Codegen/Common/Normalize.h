@@ -30,6 +30,10 @@ void emitIndexChecks(RewriterBase &rewriter, Operation *op);
 /// The same for the lookups of a generic that stands for the op called `name`.
 void emitLookupChecks(linalg::GenericOp op, StringRef name);
 
+/// Replaces an op that runs no iteration or moves no element, by its static
+/// extents. Fails if `op` stays.
+LogicalResult removeEmptyWork(RewriterBase &rewriter, Operation *op);
+
 /// Replaces an op that has no lowering of its own by simpler ones. Fails if it
 /// leaves `op` as it is.
 LogicalResult decompose(RewriterBase &rewriter, Operation *op);

@@ -10,6 +10,7 @@
 #include "Codegen/GPU/Contract.h"
 #include "Codegen/GPU/ElementEmitter.h"
 #include "Codegen/GPU/Fusion.h"
+#include "Codegen/GPU/SupportedTypes.h"
 #include "Conversion/OpLowering.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
@@ -31,29 +32,14 @@ static bool hasTensorResult(Operation *op) {
   return llvm::any_of(op->getResultTypes(), isTensor);
 }
 
-static LogicalResult verifyTensorTypes(Operation *op, TypeRange types) {
-  for (Type type : types) {
-    auto ranked = dyn_cast<RankedTensorType>(type);
-    Type element = getElementTypeOrSelf(type);
-    if (isTensor(type) && (!ranked || ranked.getEncoding() ||
-                           !element.isSignlessIntOrIndexOrFloat() ||
-                           getMemoryType(element).getIntOrFloatBitWidth() > 64))
-      return op->emitOpError("needs ranked tensors of signless integers or "
-                             "floats to run on a GPU, but has ")
-             << type;
-  }
-  return success();
-}
-
 /// Reports the first op of `function` that this pass cannot lower.
 static LogicalResult verifySupported(func::FuncOp function) {
-  if (!function.getBody().hasOneBlock())
-    return function.emitOpError("must have one block to run on a GPU");
-  if (failed(verifyTensorTypes(function, function.getArgumentTypes())))
+  if (failed(verifyHostFunction(function)))
     return failure();
   auto visit = [&](Operation *op) -> WalkResult {
-    if (failed(verifyTensorTypes(op, op->getResultTypes())))
-      return failure();
+    for (Type type : op->getResultTypes())
+      if (isTensor(type) && failed(verifyBufferType(op, type)))
+        return failure();
     bool isOnHost = op->getParentOp() == function;
     bool isKnown = !isa<CallOpInterface>(op);
     if (isOnHost && op->getNumRegions() != 0 && !hasTensorResult(op))

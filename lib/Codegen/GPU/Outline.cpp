@@ -10,6 +10,7 @@
 #include "Codegen/GPU/Contract.h"
 #include "Codegen/GPU/LaunchBuilder.h"
 #include "Codegen/GPU/LegalizeTypes.h"
+#include "Codegen/GPU/SupportedTypes.h"
 #include "Conversion/LinalgBuilder.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"
 #include "mlir/IR/Dominance.h"
@@ -212,6 +213,8 @@ struct OutlinePass : qopt::impl::QOptGPUOutlineBase<OutlinePass> {
   }
 
   LogicalResult outlineAll(func::FuncOp function, SymbolTable &symbols) {
+    if (failed(verifyHostFunction(function)))
+      return failure();
     for (gpu::LaunchOp launch : collectOps<gpu::LaunchOp>(function))
       for (auto view : collectOps<UnrealizedConversionCastOp>(launch))
         view->moveBefore(launch);

@@ -104,9 +104,11 @@ LogicalResult FunctionConverter::convertResults(func::ReturnOp op) {
           Value code = b.resize(args[0], b.getI32Type(), /*isSigned=*/true);
           Value real =
               b.mul(b.toFloat(b.sub(code, grid.zeroPoint)), grid.scale);
-          if (element.isF64())
+          if (element.isF32() || element.isBF16())
+            return emitNarrow(b, real, element);
+          if (element.getIntOrFloatBitWidth() > 32)
             return b.make<arith::ExtFOp>(element, real);
-          return emitNarrow(b, real, element);
+          return b.make<arith::TruncFOp>(element, real);
         }));
     edges.insert(operand.get().getDefiningOp());
   }
