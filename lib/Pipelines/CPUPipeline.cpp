@@ -26,25 +26,7 @@ void qopt::addCleanup(OpPassManager &pm) {
   pm.addPass(createCSEPass());
 }
 
-namespace {
-/// Fails with an error that was found while the pipeline was built.
-struct RefusePass : PassWrapper<RefusePass, OperationPass<ModuleOp>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(RefusePass)
-
-  explicit RefusePass(std::string message) : message(std::move(message)) {}
-
-  void runOnOperation() override {
-    emitError(getOperation().getLoc(), message);
-    signalPassFailure();
-  }
-
-  std::string message;
-};
-} // namespace
-
-void qopt::addFoldStage(OpPassManager &pm, llvm::Error targetError) {
-  if (targetError)
-    pm.addPass(std::make_unique<RefusePass>(toString(std::move(targetError))));
+void qopt::addFoldStage(OpPassManager &pm) {
   // Once while observers still hold their statistics, and again after inlining.
   pm.addPass(createFoldPass());
   pm.addPass(createConvertElementwiseToLinalgPass());
@@ -87,7 +69,10 @@ static void addLLVMStage(OpPassManager &pm, const CPUPipelineOptions &options) {
 void qopt::buildCPUPipeline(OpPassManager &pm,
                             const CPUPipelineOptions &options) {
   auto runs = [&](CPUStage stage) { return options.stopAfter >= stage; };
-  addFoldStage(pm, CPUTarget::parse(options.target).takeError());
+  // This pass reports a bad target, whichever stages run.
+  if (llvm::errorToBool(CPUTarget::parse(options.target).takeError()))
+    return pm.addPass(createQOptCPUSelectKernels({options.target}));
+  addFoldStage(pm);
   bool isReference = options.target == "reference";
   if (runs(CPUStage::Select))
     pm.addPass(isReference ? createConvertQOptToLinalg({/*simulate=*/true})

@@ -18,7 +18,10 @@ using namespace mlir::qopt;
 void qopt::buildGPUPipeline(OpPassManager &pm,
                             const GPUPipelineOptions &options) {
   auto runs = [&](GPUStage stage) { return options.stopAfter >= stage; };
-  addFoldStage(pm, GPUTarget::parse(options.target).takeError());
+  // This pass reports a bad target, whichever stages run.
+  if (llvm::errorToBool(GPUTarget::parse(options.target).takeError()))
+    return pm.addPass(createQOptGPUSelectKernels({options.target}));
+  addFoldStage(pm);
   if (runs(GPUStage::Select))
     pm.addPass(createQOptGPUSelectKernels({options.target}));
   if (runs(GPUStage::Kernels)) {

@@ -8,16 +8,14 @@
 #define QOPT_LIB_PIPELINES_STAGES_H
 
 #include "mlir/Pass/PassManager.h"
-#include "llvm/Support/Error.h"
 
 namespace mlir::qopt {
 
 /// Canonicalizes, and eliminates common subexpressions.
 void addCleanup(OpPassManager &pm);
 
-/// The first stage of every pipeline: inlines, normalizes and folds. It
-/// reports `targetError`, if that is one, since a later stage may not run.
-void addFoldStage(OpPassManager &pm, llvm::Error targetError);
+/// The first stage of every pipeline: inlines, normalizes and folds.
+void addFoldStage(OpPassManager &pm);
 
 } // namespace mlir::qopt
 

@@ -6,6 +6,7 @@
 
 #include "qopt/Report/Passes.h"
 
+#include "Support/Answer.h"
 #include "qopt/Report/Report.h"
 #include "qopt/Support/Errors.h"
 #include "qopt/Support/OutputFile.h"
@@ -96,11 +97,18 @@ namespace {
 struct ReportPass : qopt::impl::ReportPassBase<ReportPass> {
   using Base::Base;
 
+  LogicalResult initializeOptions(
+      StringRef options,
+      function_ref<LogicalResult(const Twine &)> onError) override {
+    histograms.setValueExpectedFlag(llvm::cl::ValueOptional);
+    return Pass::initializeOptions(options, onError);
+  }
+
   void runOnOperation() override {
     std::optional<bool> wanted;
-    if (histograms.hasValue())
-      wanted = histograms;
-    if (failed(writeReport(getOperation(), output, format, wanted)))
+    if (failed(report(parseAnswer("histograms", histograms).moveInto(wanted),
+                      getOperation().getLoc())) ||
+        failed(writeReport(getOperation(), output, format, wanted)))
       signalPassFailure();
     markAllAnalysesPreserved();
   }

@@ -24,9 +24,9 @@ def ReportPass : Pass<"qopt-report", "::mlir::ModuleOp"> {
     Option<"format", "format", "std::string", "",
            "text, json, csv or html; by default from the extension, and text "
            "for -">,
-    Option<"histograms", "histograms", "bool", "false",
+    Option<"histograms", "histograms", "std::string", "\"auto\"",
            "Whether JSON and HTML have histograms of weights and calibrated "
-           "inputs; by default only HTML does">
+           "inputs: true, false, or auto for HTML only">
   ];
 }
 

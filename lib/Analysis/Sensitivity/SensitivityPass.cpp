@@ -8,6 +8,7 @@
 #include "Analysis/MetricNames.h"
 #include "Analysis/Sensitivity/Advisor.h"
 #include "Analysis/Sensitivity/TrialShards.h"
+#include "Support/Answer.h"
 #include "Support/Units.h"
 #include "Support/Words.h"
 #include "mlir/Parser/Parser.h"
@@ -95,14 +96,6 @@ private:
 //===----------------------------------------------------------------------===//
 // Options
 //===----------------------------------------------------------------------===//
-
-/// Spells a truth value as `true` or `false`. As for any boolean option, the
-/// name alone means true.
-static std::string normalizeAnswer(StringRef text) {
-  if (text.empty() || text == "1")
-    return "true";
-  return text == "0" ? "false" : text.lower();
-}
 
 static llvm::Expected<Thresholds> parseThresholds(ArrayRef<std::string> texts) {
   Thresholds result;
@@ -195,10 +188,10 @@ llvm::Error AnalyzeSensitivityPass::parse(AdviceOptions &options) const {
       return withContext("in thresholds=", std::move(error));
   }
 
-  std::string answer = normalizeAnswer(verify);
-  if (!llvm::is_contained({"true", "false", "auto"}, answer))
-    return makeError("verify= must be true, false or auto, got '{0}'", answer);
-  options.verify = answer == "auto" ? !savePlan.empty() : answer == "true";
+  std::optional<bool> answer;
+  if (llvm::Error error = parseAnswer("verify", verify).moveInto(answer))
+    return error;
+  options.verify = answer.value_or(!savePlan.empty());
   options.fixesActivations = !activationScheme.empty();
 
   for (StringRef text : schemes)
@@ -216,7 +209,8 @@ llvm::Error AnalyzeSensitivityPass::checkVerdictOptions(ModuleOp module,
                                                         bool isMeasured) const {
   if (!isMeasured &&
       (!preset.empty() || !thresholds.empty() || !extraMetrics.empty() ||
-       !efficiency.empty() || normalizeAnswer(verify) == "true"))
+       !efficiency.empty() ||
+       llvm::cantFail(parseAnswer("verify", verify)).value_or(false)))
     emitWarning(module.getLoc())
         << "the options for verdicts have no effect without data= and "
            "depth=measured; other scores are only ranked";

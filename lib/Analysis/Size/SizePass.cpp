@@ -86,10 +86,9 @@ private:
 } // namespace
 
 llvm::Error AnalyzeSizePass::parseOptions(SizeOptions &options) const {
-  if (!std::isfinite(minReduction) || minReduction < 0)
-    return makeError("min-reduction= must be a ratio of 0 or more, got {0}",
-                     minReduction.getValue());
-  if (zstdLevel < 1 || zstdLevel > 19)
+  int level = 3;
+  if (!zstdLevel.empty() &&
+      (!llvm::to_integer(zstdLevel, level, 10) || level < 1 || level > 19))
     return makeError("zstd-level= must be from 1 to 19, got {0}",
                      zstdLevel.getValue());
   if (parameters.empty() && (rowLength != 0 || !activationCount.empty()))
@@ -100,8 +99,8 @@ llvm::Error AnalyzeSizePass::parseOptions(SizeOptions &options) const {
     return makeError("batch=, entry= and inputs= need data=");
   options.activations = true;
   options.target = target;
-  if (zstd || zstdLevel.hasValue())
-    options.zstdLevel = zstdLevel;
+  if (zstd || !zstdLevel.empty())
+    options.zstdLevel = level;
   if (llvm::Error error = parseWord("baseline", baseline, /*forWeights=*/true,
                                     options.baseline))
     return error;
@@ -184,6 +183,12 @@ LogicalResult AnalyzeSizePass::countModel(ModuleOp module,
 }
 
 LogicalResult AnalyzeSizePass::run(ModuleOp module) {
+  double least = 0;
+  if (!minReduction.empty() && (!llvm::to_float(minReduction, least) ||
+                                !std::isfinite(least) || least < 0))
+    return emitError(module.getLoc())
+           << "min-reduction= must be a ratio of 0 or more, got "
+           << minReduction.getValue();
   SizeOptions options;
   if (failed(report(parseOptions(options), module.getLoc())))
     return failure();
@@ -197,14 +202,14 @@ LogicalResult AnalyzeSizePass::run(ModuleOp module) {
 
   std::string reference =
       options.baseline ? stringify(*options.baseline) : "float";
-  if (total.getReduction() < minReduction)
+  if (total.getReduction() < least)
     // Rounded down, so that it never reads as the ratio that was asked for.
     return annotator.emitError() << llvm::formatv(
                "the reduction is {0:f3}, below min-reduction={1}: the model "
                "takes {2} bytes, against {3} in {4}",
                std::floor(total.getReduction() * 1000) / 1000,
-               llvm::format("%g", minReduction.getValue()), total.bytes,
-               total.getReferenceBytes(), reference);
+               minReduction.getValue(), total.bytes, total.getReferenceBytes(),
+               reference);
 
   if (options.baseline)
     annotator.addText("baseline", reference);
