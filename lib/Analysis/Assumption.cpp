@@ -124,7 +124,7 @@ std::vector<LayerSchemes> Assumption::apply(ArrayRef<Layer> layers,
 // In a record
 //===----------------------------------------------------------------------===//
 
-static constexpr StringLiteral kPlanKey = "assumed_plan";
+static constexpr StringLiteral kAssumedPlanKey = "assumed_plan";
 
 static AssumptionWords readWords(const AnalysisRecord &record) {
   return {record.getText("weights").str(), record.getText("activations").str(),
@@ -154,16 +154,17 @@ SmallVector<NamedAttribute> Assumption::getDetails(ArrayRef<Layer> layers,
     entries.push_back(builder.getDictionaryAttr(entry));
   }
   if (!entries.empty())
-    details.emplace_back(kPlanKey, builder.getArrayAttr(entries));
+    details.emplace_back(kAssumedPlanKey, builder.getArrayAttr(entries));
   return details;
 }
 
 llvm::Expected<std::vector<LayerSchemes>>
 qopt::getRecordedSchemes(const AnalysisRecord &record, ArrayRef<Layer> layers) {
-  auto entries = record.details.getAs<ArrayAttr>(kPlanKey);
+  auto entries = record.details.getAs<ArrayAttr>(kAssumedPlanKey);
   if (entries && (entries.size() != layers.size() ||
                   !llvm::all_of(entries, llvm::IsaPred<DictionaryAttr>)))
-    return makeError("'{0}' must have a dictionary for each layer", kPlanKey);
+    return makeError("'{0}' must have a dictionary for each layer",
+                     kAssumedPlanKey);
   std::vector<LayerSchemes> result;
   for (auto [index, layer] : llvm::enumerate(layers)) {
     AnalysisRecord own = record;

@@ -7,6 +7,7 @@
 #include "CAPI/Job.h"
 #include "CAPI/Module.h"
 #include "Support/Words.h"
+#include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
