@@ -18,7 +18,7 @@ MAX_ELEMENTS = 40_000
 AXES = "ijklmn"
 # The error allowed to tanh and exp, which targets approximate, in roundings of their result.
 MATH_ROUNDINGS = 16
-# Marks a value that depends on a statically quantized layer, which calibration sees in float.
+# Marks a value that depends on a layer of the static run, which calibration sees in float.
 AFTER_STATIC = "after static"
 
 
@@ -465,7 +465,8 @@ class Graph(Generator):
             matrix = moved.reshape(math.prod(moved.shape[: len(channels)]), -1)
             matrix = fake_quantize(matrix, recipe.weights, w.element)
             values = np.moveaxis(matrix.reshape(moved.shape), front, channels)
-        return replace(self.f.node(w.name, w.extents, (values, values)), marks=frozenset({SCALED}))
+        marks = frozenset({SCALED, AFTER_STATIC} if recipe.mode == "static" else {SCALED})
+        return replace(self.f.node(w.name, w.extents, (values, values)), marks=marks)
 
     def weight(self, shape, channels):
         """Returns a new weight and the recipe that quantizes it, if any does."""

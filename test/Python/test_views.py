@@ -1,4 +1,4 @@
-"""Slices that leave a function or enter a loop, and ops on tensors of no elements."""
+"""Slices that leave a function or enter a loop, partly static types, and empty tensors."""
 
 import numpy as np
 import pytest
@@ -35,7 +35,20 @@ def concat(first, second, result):
     return program(f"{first}, {second} -> {result}", body, lambda *parts: np.hstack(parts))
 
 
+def softmax(source, result):
+    body = f"""%e = tensor.empty({"%a0" * ("?" in result)}) : tensor<{result}>
+    %r0 = linalg.softmax dimension(1) ins(%a : tensor<{source}>) outs(%e : tensor<{result}>)
+        -> tensor<{result}>"""
+
+    def compute(a):
+        return np.exp(a) / np.exp(a).sum(1, keepdims=True)
+
+    return program(f"{source} -> {result}", body, compute, 1e-5, extents=[(4,)])
+
+
 CASES = {
+    "softmax of a more static input": softmax("4x7xf32", "?x7xf32"),
+    "softmax to a more static output": softmax("?x7xf32", "4x7xf32"),
     "return a slice": trimmed(f"return %s : {M}", lambda a: -a[:, :-1]),
     "read a slice": trimmed(f"%r0 = arith.addf %s, %s : {M}", lambda a: -2 * a[:, :-1]),
     "return what is also padded": program(

@@ -144,6 +144,23 @@ static LogicalResult decomposeRelayout(RewriterBase &rewriter, Operation *op) {
   return success();
 }
 
+/// Upstream's decomposition is valid only if the output has the input's type,
+/// and canonicalization may have made one of them more static.
+static LogicalResult decomposeSoftmax(RewriterBase &rewriter,
+                                      linalg::SoftmaxOp op) {
+  if (!op.hasPureTensorSemantics() || getElementTypeOrSelf(op.getInput()) !=
+                                          getElementTypeOrSelf(op.getOutput()))
+    return failure();
+  ExprBuilder b(rewriter, op.getLoc());
+  Type type = op.getOutput().getType();
+  op.getOutputMutable().assign(
+      buildCast(b, op.getOutput(), op.getInput().getType()));
+  FailureOr<SmallVector<Value>> results = op.decomposeOperation(rewriter);
+  if (succeeded(results))
+    rewriter.replaceOp(op, buildCast(b, results->front(), type));
+  return results;
+}
+
 LogicalResult qopt::decompose(RewriterBase &rewriter, Operation *op) {
   if (auto reshape = dyn_cast<tensor::ReshapeOp>(op))
     return decomposeReshape(rewriter, reshape);
@@ -153,11 +170,7 @@ LogicalResult qopt::decompose(RewriterBase &rewriter, Operation *op) {
     return widenAccumulator(rewriter, linalgOp);
   if (isa<linalg::PackOp, linalg::UnPackOp>(op))
     return decomposeRelayout(rewriter, op);
-  auto softmax = dyn_cast<linalg::SoftmaxOp>(op);
-  if (!softmax)
-    return failure();
-  FailureOr<SmallVector<Value>> results = softmax.decomposeOperation(rewriter);
-  if (succeeded(results))
-    rewriter.replaceOp(op, *results);
-  return results;
+  if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op))
+    return decomposeSoftmax(rewriter, softmax);
+  return failure();
 }
