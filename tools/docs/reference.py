@@ -35,9 +35,9 @@ SHARED_OPTIONS = {
 PASSES_INTRODUCTION = """\
 Every pass runs on `builtin.module`. Options go in one argument, with spaces between them and commas
 within a list: `--qopt-quantize="weights=f16 exclude=fc1,fc2"`. A value with spaces needs
-[quotes of its own](../data.md#text-names-and-paths). `--qopt-cpu-pipeline` and `--qopt-gpu-pipeline`
-run the stages of code generation, and are described with the [CPU](../cpu.md) and the
-[GPU](../gpu.md)."""
+[quotes of its own](../data.md#text-names-and-paths). `--qopt-cpu-pipeline` and
+`--qopt-gpu-pipeline` run the stages of code generation, and are described with the [CPU](../cpu.md)
+and the [GPU](../gpu.md)."""
 
 Record = dict[str, Any]
 
