@@ -9,6 +9,7 @@
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Parser/Parser.h"
+#include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "qopt/Dialect/AnnotationAttrs.h"
@@ -342,8 +343,8 @@ TEST_F(LayerOpInterfaceTest, QuantizesLikeLinalg) {
            "qopt-quantize{{weights=i4-symmetric-channel activations=dynamic}",
            "qopt-calibrate{{{0}},qopt-quantize{{activations=static}",
            "qopt-quantize{{{0} weights=i4-symmetric-channel algorithm=gptq}",
-           "qopt-quantize{{{0} weights=i4-symmetric-channel "
-           "algorithm=bias_correction}",
+           ("qopt-quantize{{{0} weights=i4-symmetric-channel "
+            "algorithm=bias_correction}"),
        }) {
     std::vector<float> own = quantizeLikeTwin(pipeline);
     for (const std::vector<float> &other : seen)
