@@ -12,7 +12,7 @@ from budgets.workshop import Workshop
 
 # The options of --qopt-quantize, and the percentage by which perplexity may rise.
 PERPLEXITY_TARGETS = {
-    "W4, blocks of 128": ("weights=u4-affine-block128-f16 algorithm=gptq", 4),
+    "W4, blocks of 128": ("weights=u4-affine-block128-f16 algorithm=awq+gptq", 4),
     "W8A8": ("weights=i8-symmetric-channel activations=dynamic algorithm=smoothquant+gptq", 1.5),
 }
 BITS = (3.5, 4.5, 6)
