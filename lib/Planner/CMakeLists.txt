@@ -12,6 +12,7 @@ qopt_add_library(QOptPlanner
   PlanPasses.cpp
   Planner.cpp
   Search.cpp
+  SplitTables.cpp
 
-  LINK QOptAlgorithms QOptAnalysis QOptReport
+  LINK QOptAlgorithms QOptAnalysis QOptConversion QOptReport
 )

@@ -10,6 +10,7 @@
 #include "Planner/AllowedSchemes.h"
 #include "Planner/Check.h"
 #include "Planner/Explain.h"
+#include "Planner/SplitTables.h"
 #include "Support/Units.h"
 #include "Transforms/MatchNames.h"
 #include "Transforms/RewriteUtils.h"
@@ -341,6 +342,23 @@ static void warnOfFewSamples(const PlanOutcome &outcome, Location loc) {
   }
 }
 
+/// Points to `--qopt-split-tables` if one table takes much of the plan's bytes.
+static void suggestSplitting(const CostTable &table, ArrayRef<Layer> layers,
+                             const Picks &picks) {
+  constexpr int64_t kLeastPercent = 15;
+  int64_t total = table.getPrice(picks).bytes;
+  for (auto [group, pick] : llvm::zip_equal(table.groups, picks)) {
+    int64_t percent =
+        100 * group.options[pick].price.bytes / std::max<int64_t>(total, 1);
+    if (group.freedom == LayerGroup::Freedom::Free &&
+        percent >= kLeastPercent && canSplitTable(layers, group.layers.front()))
+      remarkOn(layers[group.layers.front()])
+          << "takes " << percent
+          << "% of the bytes with one scheme; if its common entries come "
+             "first, run --qopt-split-tables before planning";
+  }
+}
+
 FailureOr<PlannerResult> PlannerRun::search(const CostTable &table,
                                             ArrayRef<Layer> layers,
                                             PlanChecker &checker,
@@ -393,6 +411,8 @@ FailureOr<PlannerResult> PlannerRun::search(const CostTable &table,
   outcome.heldOutSamples = checker.getNumSamples();
   outcome.repairs = plans.getNumRepairs();
   warnOfFewSamples(outcome, loc);
+  if (resource == ByteAxis)
+    suggestSplitting(table, layers, chosen.picks);
   if (!concession.empty()) {
     emitWarning(loc, concession);
     concession.front() = 'N';

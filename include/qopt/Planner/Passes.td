@@ -87,4 +87,28 @@ def AutoPass : Pass<"qopt-auto", "::mlir::ModuleOp"> {
   let dependentDialects = PlanPass.dependentDialects;
 }
 
+def SplitTablesPass : Pass<"qopt-split-tables", "::mlir::ModuleOp"> {
+  let summary = "Cuts a vocabulary's table into layers of consecutive rows";
+  let description = [{
+    Cuts the rows of the longest embedding table into pieces, and likewise those
+    of each layer that has as many, such as the output head. The model computes
+    the same function from the same weights. Each piece is a layer with a name
+    like `lm_head.rows0-1023`, so a plan can give the common tokens, which most
+    tokenizers number first, more bits than the rare ones. Tied layers stay
+    tied.
+
+    A cut at row N applies to a table of at least 2N rows. A table that cannot
+    be split gets a warning.
+  }];
+  let options = [
+    ListOption<"at", "at", "int64_t",
+               "The rows at which pieces start, ascending; by default "
+               "1024,4096,16384">,
+    ListOption<"included", "include", "std::string",
+               "Split the layers whose names match these globs, in place of "
+               "the vocabulary">
+  ];
+  let dependentDialects = PlanPass.dependentDialects;
+}
+
 #endif // QOPT_PLANNER_PASSES_TD
