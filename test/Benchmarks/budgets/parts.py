@@ -23,6 +23,8 @@ RIVAL_CANDIDATES = (
     *(f"nf4-symmetric-{grain}-f16" for grain in ("channel", "block128", "block64", "block32")),
     *(f"f4E2M1FN-symmetric-block{block}-f16" for block in (32, 16)),
 )
+# The passes before planning. A uniform scheme rounds each row alone, so they would not change it.
+TABLES = {"whole": (), "split": ("--qopt-split-tables",)}
 # The KL of a plan over that of its rival.
 PEER_RATIO, UNIFORM_RATIO = 0.5, 0.75
 SCREENING_WINDOWS = 4
@@ -137,10 +139,12 @@ def plans(shop: Workshop) -> Iterator[Row]:
         if best["bytes"] > budget:
             sys.exit(f"error: {word} takes {best['bytes']:,} bytes, over the budget of {budget:,}")
         options = f"max-bytes={budget} {algorithm} candidates={','.join(RIVAL_CANDIDATES)}"
-        ours = shop.measure(shop.auto_pass(options), samples)
-        figure = f"KL over the best uniform scheme's, {bits:g} bits"
         basis = f"for `{word}`, the best of {len(tried)}"
-        yield compare_kl(figure, ours, best, budget, UNIFORM_RATIO, basis)
+        for tables in shop.args.tables:
+            before = TABLES[tables]
+            ours = shop.measure(shop.auto_pass(options, before), samples, before)
+            figure = f"KL over the best uniform scheme's, {bits:g} bits, vocabulary {tables}"
+            yield compare_kl(figure, ours, best, budget, UNIFORM_RATIO, basis)
 
 
 def classifier(shop: Workshop) -> Iterator[Row]:

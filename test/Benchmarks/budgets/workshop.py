@@ -9,7 +9,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from importlib import metadata
 from pathlib import Path
@@ -143,17 +143,17 @@ class Workshop:
         data = self._gather(self._list(self.files.calibration)[:count])
         return f'--qopt-{name}={options} data="{data}" cache="{self.cache}"'
 
-    def auto_pass(self, options: str) -> str:
-        """The plan and the report are kept, under a name that the options decide."""
+    def auto_pass(self, options: str, before: Sequence[str] = ()) -> str:
+        """The plan and the report are kept, under a name that the options and passes decide."""
         count = None if self.subject.is_classifier else max(self.args.calibration_windows // 8, 1)
-        stem = self.folder / f"plan-{_digest(options)}"
+        stem = self.folder / f"plan-{_digest([*before, options])}"
         options += f' eval-data="{self._gather(self.held_out(count))}"'
         return self.quantize_pass(f'{options} output="{stem}.json" report="{stem}.html"', "auto")
 
-    def _apply(self, flag: str) -> tuple[Path, dict]:
-        self._say(flag.split(' data="')[0].split(' eval-data="')[0])
+    def _apply(self, flag: str, before: Sequence[str] = ()) -> tuple[Path, dict]:
+        self._say(" ".join([*before, flag.split(' data="')[0].split(' eval-data="')[0]]))
         model, start = scratch_file(".mlirbc"), time.perf_counter()
-        command = "qopt-opt", self.files.model, flag, "--emit-bytecode", "-o", model
+        command = "qopt-opt", self.files.model, *before, flag, "--emit-bytecode", "-o", model
         peak = ours.peak_memory(*command, env=_USER_ENVIRONMENT, preexec_fn=_keep_to_two_cores)
         return model, {"pass": flag, "seconds": time.perf_counter() - start, "peak_bytes": peak}
 
@@ -163,17 +163,17 @@ class Workshop:
         arguments = model, self.args.target, self.args.threads, self.files, samples
         return _call_apart(__name__, "_score_compiled", *arguments)
 
-    def measure(self, flag: str, samples: list[Path]) -> dict:
-        """Returns the bytes and the scores of the model after a pass."""
+    def measure(self, flag: str, samples: list[Path], before: Sequence[str] = ()) -> dict:
+        """Returns the bytes and the scores of the model after `before` and then `flag`."""
 
         def compute():
-            model, record = self._apply(flag)
+            model, record = self._apply(flag, before)
             record |= {"bytes": count_bytes(model), "file_bytes": model.stat().st_size}
             record["scores"] = self.score(model, samples)
             model.unlink()
             return record
 
-        return self._remember([flag, *self._describe_qopt()], samples, compute)
+        return self._remember([*before, flag, *self._describe_qopt()], samples, compute)
 
     def measure_from_cold(self, *flags: str) -> list[dict]:
         """Empties qopt's cache, and returns the time and memory of each pass in turn."""
