@@ -6,7 +6,7 @@
 
 #include "Planner/AllowedSchemes.h"
 
-#include "qopt/Planner/Candidates.h"
+#include "Planner/Candidates.h"
 #include "qopt/Support/Errors.h"
 #include "llvm/ADT/StringExtras.h"
 

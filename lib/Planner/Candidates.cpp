@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qopt/Planner/Candidates.h"
+#include "Planner/Candidates.h"
 
 #include "qopt/Support/Errors.h"
 #include "qopt/Transforms/Plan.h"

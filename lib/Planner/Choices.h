@@ -8,8 +8,8 @@
 #define QOPT_LIB_PLANNER_CHOICES_H
 
 #include "Planner/Budget.h"
+#include "Planner/CostTable.h"
 #include "Planner/Knapsack.h"
-#include "qopt/Planner/CostTable.h"
 
 namespace mlir::qopt {
 

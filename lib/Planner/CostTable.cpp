@@ -4,15 +4,15 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qopt/Planner/CostTable.h"
+#include "Planner/CostTable.h"
 
 #include "Planner/AllowedSchemes.h"
+#include "Planner/Candidates.h"
 #include "Planner/Losses.h"
 #include "qopt/Analysis/Shapes.h"
 #include "qopt/Analysis/Size.h"
 #include "qopt/Analysis/Speed.h"
 #include "qopt/Analysis/Sweep.h"
-#include "qopt/Planner/Candidates.h"
 #include "qopt/Support/Errors.h"
 #include "qopt/Transforms/QuantizeModel.h"
 #include "llvm/ADT/StringMap.h"

@@ -6,8 +6,8 @@
 
 #include "Planner/Explain.h"
 
+#include "Planner/Candidates.h"
 #include "Report/Numbers.h"
-#include "qopt/Planner/Candidates.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"

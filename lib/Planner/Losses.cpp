@@ -15,10 +15,10 @@
 #include "Planner/Losses.h"
 
 #include "Model/CacheKeys.h"
+#include "Planner/Candidates.h"
 #include "Planner/LocalErrors.h"
 #include "Support/Progress.h"
 #include "qopt/Analysis/Sweep.h"
-#include "qopt/Planner/Candidates.h"
 #include "qopt/Support/Errors.h"
 #include "qopt/Support/Job.h"
 #include "llvm/ADT/StringExtras.h"

@@ -7,7 +7,7 @@
 #ifndef QOPT_LIB_PLANNER_LOSSES_H
 #define QOPT_LIB_PLANNER_LOSSES_H
 
-#include "qopt/Planner/CostTable.h"
+#include "Planner/CostTable.h"
 
 namespace mlir::qopt {
 

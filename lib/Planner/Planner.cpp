@@ -8,6 +8,7 @@
 
 #include "Model/PrivateContext.h"
 #include "Planner/AllowedSchemes.h"
+#include "Planner/Candidates.h"
 #include "Planner/Check.h"
 #include "Planner/Explain.h"
 #include "Planner/SplitTables.h"
@@ -16,7 +17,6 @@
 #include "Transforms/RewriteUtils.h"
 #include "qopt/Analysis/Assumption.h"
 #include "qopt/Analysis/Shapes.h"
-#include "qopt/Planner/Candidates.h"
 #include "qopt/Support/Errors.h"
 #include "qopt/Transforms/Calibrate.h"
 #include "llvm/Support/FileSystem.h"

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qopt/Planner/Candidates.h"
+#include "Planner/Candidates.h"
 
 #include "gtest/gtest.h"
 

@@ -4,15 +4,15 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qopt/Planner/CostTable.h"
+#include "Planner/CostTable.h"
 
 #include "Analysis/Sensitivity/Measurement.h"
+#include "Planner/Candidates.h"
 #include "mlir/Parser/Parser.h"
 #include "qopt/Analysis/Size.h"
 #include "qopt/Analysis/Speed.h"
 #include "qopt/Execution/JIT.h"
 #include "qopt/Pipelines/Registration.h"
-#include "qopt/Planner/Candidates.h"
 #include "qopt/Support/OutputFile.h"
 #include "qopt/Support/TensorFile.h"
 #include "qopt/Transforms/QuantizeModel.h"

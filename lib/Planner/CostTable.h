@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_PLANNER_COSTTABLE_H
-#define QOPT_PLANNER_COSTTABLE_H
+#ifndef QOPT_LIB_PLANNER_COSTTABLE_H
+#define QOPT_LIB_PLANNER_COSTTABLE_H
 
 #include "qopt/Analysis/ModelParts.h"
 #include "qopt/Analysis/Roofline.h"
@@ -128,4 +128,4 @@ FailureOr<CostTable> buildCostTable(const ModelParts &parts,
 
 } // namespace mlir::qopt
 
-#endif // QOPT_PLANNER_COSTTABLE_H
+#endif // QOPT_LIB_PLANNER_COSTTABLE_H

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_PLANNER_CANDIDATES_H
-#define QOPT_PLANNER_CANDIDATES_H
+#ifndef QOPT_LIB_PLANNER_CANDIDATES_H
+#define QOPT_LIB_PLANNER_CANDIDATES_H
 
 #include "qopt/Algorithms/Algorithm.h"
 #include "qopt/Transforms/Quantize.h"
@@ -41,4 +41,4 @@ std::string stringifyCandidate(const LayerConfig &candidate,
 
 } // namespace mlir::qopt
 
-#endif // QOPT_PLANNER_CANDIDATES_H
+#endif // QOPT_LIB_PLANNER_CANDIDATES_H
