@@ -40,7 +40,7 @@ def parse_arguments():
     add("--bits", type=parse_bits, default=parts.BITS, help="the budgets of the part `plans`")
     add("--algorithm", default="gptq", help="for both sides of the part `plans`")
     add("--tables", **timing.choices(parts.TABLES))
-    add("--exhaustive", action="store_true", help="try more uniform schemes")
+    add("--exhaustive", action="store_true", help="also try narrower uniform schemes")
     add("--windows", default=16, help="windows on which KL is measured", **count)
     add("--perplexity-windows", default=64, **count)
     add("--calibration-windows", default=128, **count)

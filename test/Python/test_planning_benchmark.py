@@ -12,6 +12,8 @@ from budgets.workshop import remember
 from networks.catalog import Files, write_batches
 from support import opt
 
+SCALES = "f16", "f8E4M3FN"
+
 
 def test_scores_of_known_distributions():
     p = np.array([[0.5, 0.25, 0.25], [0.1, 0.2, 0.7]])
@@ -88,12 +90,18 @@ def test_contenders_are_the_finest_that_fit():
     def words(bits, exhaustive=False):
         return {each.word for each in uniform.list_contenders([[768, 3072]], bits, exhaustive)}
 
-    assert words(3.5) == {"u3-affine-block48-f16", "i3-symmetric-block32-f16"}
-    assert words(6) == {"u5-affine-block32-f16", "i5-symmetric-block16-f16"}
-    assert words(4.5) == {"u4-affine-block48-f16"} | {
-        f"{element}-symmetric-block32-f16" for element in ("i4", "nf4", "f4E2M1FN")
-    }
-    more = {"f4E2M1FN-symmetric-block16-f8E4M3FN", "u3-affine-block16-f16"}
+    def affine(element, *blocks):
+        return {f"{element}-affine-block{n}-{s}" for n, s in zip(blocks, SCALES, strict=True)}
+
+    def symmetric(element, *blocks):
+        return {word.replace("affine", "symmetric") for word in affine(element, *blocks)}
+
+    assert words(3.5) == affine("u3", 48, 32) | symmetric("i3", 32, 16)
+    assert words(6) == affine("u5", 32, 16) | symmetric("i5", 16, 16)
+    assert words(4.5) == affine("u4", 48, 32).union(
+        *(symmetric(element, 32, 16) for element in ("i4", "nf4", "f4E2M1FN"))
+    )
+    more = {"u3-affine-block16-f16"}
     assert words(4.5, exhaustive=True) > words(4.5) | more
 
 

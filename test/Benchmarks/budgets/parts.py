@@ -27,7 +27,6 @@ RIVAL_CANDIDATES = (
 TABLES = {"whole": (), "split": ("--qopt-split-tables",)}
 # The KL of a plan over that of its rival.
 PEER_RATIO, UNIFORM_RATIO = 0.5, 0.75
-SCREENING_WINDOWS = 4
 REDUCTION, ACCURACY_DROP = 7, 1
 COLD_SECONDS, PEAK_BYTES, SECOND_BUDGET_SHARE = 20 * 60, 6e9, 0.25
 
@@ -124,18 +123,17 @@ def _mean_kl(record: dict) -> float:
 def plans(shop: Workshop) -> Iterator[Row]:
     samples, algorithm = shop.reported(shop.args.windows), f"algorithm={shop.args.algorithm}"
 
-    def measure_uniform(word, samples):
-        return shop.measure(shop.quantize_pass(f"weights={word} {algorithm}"), samples)
-
     for bits in shop.args.bits:
         size = uniform.count_budget(shop.shapes, bits)
         budget = _add_float_rest(shop, uniform.count_weights(shop.shapes), size)
-        tried = {
-            scheme.word: _mean_kl(measure_uniform(scheme.word, shop.held_out(SCREENING_WINDOWS)))
-            for scheme in uniform.list_contenders(shop.shapes, bits, shop.args.exhaustive)
+        # The rival is the best on the reported samples themselves, which can only favour it.
+        rivals = {
+            each.word: shop.measure(shop.quantize_pass(f"weights={each.word} {algorithm}"), samples)
+            for each in uniform.list_contenders(shop.shapes, bits, shop.args.exhaustive)
         }
+        tried = {word: _mean_kl(record) for word, record in rivals.items()}
         word = min(tried, key=tried.get)
-        best = measure_uniform(word, samples) | {"tried": tried}
+        best = rivals[word] | {"tried": tried}
         if best["bytes"] > budget:
             sys.exit(f"error: {word} takes {best['bytes']:,} bytes, over the budget of {budget:,}")
         options = f"max-bytes={budget} {algorithm} candidates={','.join(RIVAL_CANDIDATES)}"

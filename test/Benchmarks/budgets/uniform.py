@@ -51,11 +51,11 @@ def count_budget(shapes: Shapes, bits: float) -> int:
 def list_contenders(shapes: Shapes, bits: float, exhaustive: bool = False) -> list[Scheme]:
     """Gives each element and scale type the finest blocks that fit.
 
-    Unless it is exhaustive, the list has only the widest elements that fit, with f16 scales.
+    Unless it is exhaustive, the list has only the widest elements that fit.
     """
     budget, found = count_budget(shapes, bits), []
     for element in ELEMENT_BITS:
-        for scale in SCALE_BYTES if exhaustive else ["f16"]:
+        for scale in SCALE_BYTES:
             schemes = (Scheme(element, block, scale) for block in BLOCKS)
             found += [scheme for scheme in schemes if scheme.count_bytes(shapes) <= budget][:1]
     widest = max((ELEMENT_BITS[scheme.element] for scheme in found), default=0)

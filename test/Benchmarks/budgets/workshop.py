@@ -102,7 +102,7 @@ class Workshop:
         return self._list(getattr(self.files, self.args.split))[:count]
 
     def held_out(self, count: int | None) -> list[Path]:
-        """Samples on which a plan is checked or a scheme chosen."""
+        """Samples on which a plan is checked."""
         return self._list(self.files.tuning)[::-1][:count]
 
     def _gather(self, samples: list[Path]) -> Path:
