@@ -134,6 +134,14 @@ def test_a_plan_spends_its_bytes_on_the_common_tokens(tmp_path):
     assert bits[0] > bits[2]
 
 
+@pytest.mark.parametrize(("lookup", "token"), [("extract", -1), ("gather", 23)])
+def test_a_token_outside_the_table_is_still_refused(lookup, token, tmp_path):
+    np.save(tmp_path / "ids.npy", np.array([[token]]))
+    (tmp_path / "split.mlir").write_text(opt(tied(TABLE, lookup), SPLIT))
+    message = diagnostic("qopt-run", tmp_path / "split.mlir", f"--input={tmp_path}/ids.npy")
+    assert f"an index of 'tensor.{lookup}' is out of range" in message
+
+
 def test_a_cut_needs_as_many_rows_after_it():
     names, _ = sizes(opt(tied(TABLE), "--qopt-split-tables=at=11,12"))
     assert names[:2] == ["embed.rows0-10", "embed.rows11-22"]
