@@ -1,4 +1,4 @@
-"""Dependencies between the folders of lib point one way."""
+"""Dependencies between the folders of lib point one way, and their names do not clash."""
 
 import re
 
@@ -41,3 +41,15 @@ def test_a_folder_includes_only_earlier_ones():
     assert {folder for _, folder, _ in pairs} == set(ORDER)
     for path, folder, used in pairs:
         assert used not in ORDER[ORDER.index(folder) + 1 :], f"{path} includes {used}"
+
+
+def test_no_two_headers_define_one_type():
+    """The linker would silently give both the inline members of one."""
+    homes = {}
+    for path in [*ROOT.glob("lib/**/*.h"), *ROOT.glob("include/qopt/**/*.h")]:
+        text = path.read_text()
+        scope = re.findall(r"^namespace ([\w:]+) \{", text, re.M)[:1]
+        for name in set(re.findall(r"^(?:struct|class|enum class) (\w+) [^;\n]*\{", text, re.M)):
+            homes.setdefault("::".join([*scope, name]), []).append(path)
+    assert "mlir::qopt::Tensor" in homes
+    assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}

@@ -51,8 +51,8 @@ static Tensor withSignOf(const TensorSpec &spec, const Tensor &tensor) {
 namespace {
 class CompiledSteps : public StepRunner {
 public:
-  CompiledSteps(const Subject &subject, Steps program, Executables functions,
-                TensorSpec resultSpec)
+  CompiledSteps(const Subject &subject, StepProgram program,
+                Executables functions, TensorSpec resultSpec)
       : subject(subject), steps(std::move(program.steps)),
         result(program.result), resultSpec(std::move(resultSpec)),
         functions(std::move(functions)) {}
@@ -292,7 +292,7 @@ StepRunner::create(const Subject &subject) {
   FailureOr<Signature> signature = getSignature(subject.runner.getEntry());
   if (failed(signature))
     return failure();
-  Steps program;
+  StepProgram program;
   FailureOr<Executables> functions = compileFunctions(
       subject.parts.getModule(), options.evaluator,
       [&](ModuleOp copy) -> FailureOr<std::vector<std::string>> {

@@ -108,7 +108,7 @@ public:
       getSlot(argument);
   }
 
-  Steps run(MutableArrayRef<Piece> pieces, Value result);
+  StepProgram run(MutableArrayRef<Piece> pieces, Value result);
 
 private:
   unsigned getSlot(Value value) {
@@ -132,7 +132,7 @@ private:
   /// does.
   DenseSet<Value> needed;
   SmallVector<unsigned> lastUses;
-  Steps steps;
+  StepProgram steps;
 };
 } // namespace
 
@@ -292,7 +292,7 @@ Step::Call Outliner::outline(ArrayRef<Operation *> ops, ArrayRef<Value> results,
   return call;
 }
 
-Steps Outliner::run(MutableArrayRef<Piece> pieces, Value result) {
+StepProgram Outliner::run(MutableArrayRef<Piece> pieces, Value result) {
   steps.result = getSlot(result);
   needed.insert(result);
   for (Piece &piece : llvm::reverse(pieces)) {
@@ -324,9 +324,9 @@ Steps Outliner::run(MutableArrayRef<Piece> pieces, Value result) {
   return std::move(steps);
 }
 
-Steps mlir::qopt::splitIntoSteps(ModuleOp module, StringRef entry,
-                                 unsigned result,
-                                 ArrayRef<FloatTensor> originals) {
+StepProgram mlir::qopt::splitIntoSteps(ModuleOp module, StringRef entry,
+                                       unsigned result,
+                                       ArrayRef<FloatTensor> originals) {
   auto function = module.lookupSymbol<func::FuncOp>(entry);
   ModelParts parts(module);
   Sites sites(parts, function);
@@ -338,7 +338,7 @@ Steps mlir::qopt::splitIntoSteps(ModuleOp module, StringRef entry,
   Inliner inliner(parts, sites, originals, block);
   Value output =
       inliner.hold(inliner.inlineBody(function, block->getArguments())[result]);
-  Steps steps =
+  StepProgram steps =
       Outliner(module, block, inliner.copied).run(inliner.pieces, output);
   inlined.erase();
   return steps;

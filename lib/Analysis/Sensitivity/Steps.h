@@ -30,7 +30,7 @@ struct Step {
     RoundTrip
   };
   struct Call {
-    /// A position in `Steps::functions`.
+    /// A position in `StepProgram::functions`.
     size_t function = 0;
     SmallVector<unsigned> inputs;
   };
@@ -53,7 +53,7 @@ struct Step {
   SmallVector<unsigned> lastUses;
 };
 
-struct Steps {
+struct StepProgram {
   std::vector<Step> steps;
   std::vector<std::string> functions;
   /// The slot of the model's result.
@@ -63,8 +63,8 @@ struct Steps {
 /// Adds functions to `module` that compute one `result` of `entry` in steps,
 /// for which `Sites::canSplit` must hold. A quantized layer computes with its
 /// float weight from `originals`.
-Steps splitIntoSteps(ModuleOp module, StringRef entry, unsigned result,
-                     ArrayRef<FloatTensor> originals);
+StepProgram splitIntoSteps(ModuleOp module, StringRef entry, unsigned result,
+                           ArrayRef<FloatTensor> originals);
 
 } // namespace mlir::qopt
 

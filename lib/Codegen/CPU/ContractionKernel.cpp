@@ -215,7 +215,7 @@ Values ContractionKernel::loadPanelParams(KernelBuilder &b, const View &view,
   Value start = b.getOffset(view, {b.index(0), tile.panel, block});
   if (op.getBlocked())
     b.prefetch(view.buffer, b.add(start, view.strides[1]), product.getWidth(),
-               Cache::Second);
+               CacheLevel::Second);
   for (auto [i, vector] : llvm::enumerate(vectors)) {
     vector = b.load(view.buffer, b.add(start, i * lanes), {lanes});
     vector = isa<FloatType>(view.getElementType())
@@ -299,11 +299,11 @@ Values ContractionKernel::accumulate(KernelBuilder &b, const Tile &tile,
       return;
     if (indices.size() > 2)
       return b.prefetch(panels.buffer, b.add(ahead, b.mul(word, step)), 1,
-                        Cache::Second);
+                        CacheLevel::Second);
     // So few rows are bound by memory, and just read ahead.
     Value here = b.add(run.start, b.mul(word, product.getWidth()));
     b.prefetch(panels.buffer, b.add(here, kReadAheadElements),
-               product.getWidth(), Cache::First);
+               product.getWidth(), CacheLevel::First);
   };
   run.prefetch = prefetch;
   return product.accumulate(b, run, std::move(sums));

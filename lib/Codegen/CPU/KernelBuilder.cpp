@@ -235,7 +235,7 @@ void KernelBuilder::stream(Value vector, Value buffer, Value offset) {
 }
 
 void KernelBuilder::prefetch(Value buffer, Value offset, int64_t count,
-                             Cache cache) {
+                             CacheLevel cache) {
   int64_t line = 64 / getStorageBytes(getElementTypeOrSelf(buffer));
   for (int64_t i = 0; i < count; i += line)
     make<memref::PrefetchOp>(buffer, add(offset, i), /*isWrite=*/false,

@@ -41,7 +41,7 @@ struct Lanes {
 };
 
 /// A level of the cache; its value is the hint that LLVM takes for it.
-enum class Cache : uint8_t { First = 3, Second = 2 };
+enum class CacheLevel : uint8_t { First = 3, Second = 2 };
 
 class KernelBuilder : public ExprBuilder {
 public:
@@ -92,7 +92,7 @@ public:
   void stream(Value vector, Value buffer, Value offset);
   /// Asks for `count` elements from `offset` on, which may lie beyond the
   /// buffer.
-  void prefetch(Value buffer, Value offset, int64_t count, Cache cache);
+  void prefetch(Value buffer, Value offset, int64_t count, CacheLevel cache);
   /// A buffer that lives as long as the call of the kernel. `count` must be
   /// defined outside the kernel, or be constant.
   Value allocateScratch(Type element, Term count);

@@ -350,7 +350,7 @@ void QuantizeRowsKernel::emitSmallBlocks(KernelBuilder &b, const Row &row,
       if (!producer)
         b.prefetch(row.data,
                    b.add(b.add(row.dataOffset, column), capacity * block),
-                   lanes, Cache::Second);
+                   lanes, CacheLevel::Second);
       emitCodes(b, row, column, {lanes}, one);
     });
   });

@@ -74,7 +74,7 @@ Bounds Bounds::including(KernelBuilder &b, Value buffer, Value begin, Value end,
                    [&](Value offset, Lanes lanes, ValueRange carried) {
                      if (!lanes.active)
                        b.prefetch(buffer, b.add(offset, kReadAheadElements),
-                                  lanes.count, Cache::First);
+                                  lanes.count, CacheLevel::First);
                      Value x = widenStored(b, b.load(buffer, offset, lanes));
                      if (lanes.active)
                        x = b.select(b.getMask(lanes), x, Limits::quiet_NaN());

@@ -409,7 +409,7 @@ void VectorBody::readAhead(KernelBuilder &b, const Point &point) const {
     if (count * width >= kCachedBytes)
       b.prefetch(view.buffer,
                  b.add(b.getOffset(view, point.ivs), kReadAheadElements),
-                 point.lanes.count, Cache::First);
+                 point.lanes.count, CacheLevel::First);
   }
 }
 
