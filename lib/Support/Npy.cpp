@@ -298,6 +298,10 @@ llvm::Expected<Tensor> ArrayReader::read(int64_t numRows) {
     for (char *element = rows->getData(); element != end; element += width)
       std::reverse(element, element + width);
   }
+  // NumPy takes any byte but 0 for true.
+  if (dtype == DType::Bool)
+    for (char &byte : MutableArrayRef(rows->getData(), rows->getNumBytes()))
+      byte = static_cast<char>(byte != 0);
   return rows;
 }
 
