@@ -233,7 +233,6 @@ def test_a_python_call_that_dies_while_writing_leaves_the_old_file(folder):
 @pytest.mark.parametrize(
     ("command", "replaced"),
     [
-        ("qopt-compile float.mlir --emit=asm -o {}", "float.mlir"),
         (f"{PASS} --qopt-plan='{PLAN} output={{}}'", "x.npy"),
         (f"{PASS} --qopt-calibrate='{DATA} save={{}}'", "float.mlir"),
         ("qopt run float.mlir --input x.npy --output {}", "x.npy"),
@@ -244,6 +243,13 @@ def test_an_output_may_replace_an_input(command, replaced, folder):
     finish(command.format(f"apart/{replaced}"))
     finish(command.format(replaced))
     assert Path(replaced).read_bytes() == Path("apart", replaced).read_bytes()
+
+
+@pytest.mark.parametrize("flags", ["--emit=asm -o ./float.mlir", "-o out.so --header=float.mlir"])
+def test_code_may_not_replace_its_model(flags, folder):
+    before = Path("float.mlir").read_bytes()
+    assert "would replace the model" in finish(f"qopt-compile float.mlir {flags}", status=1)
+    assert Path("float.mlir").read_bytes() == before
 
 
 def test_a_model_outlives_the_file_that_it_is_saved_over(folder):

@@ -98,10 +98,15 @@ private:
   }
 
   LogicalResult createFiles(ArrayRef<std::string> paths, Location location) {
-    for (const std::string &path : paths)
+    for (const std::string &path : paths) {
+      if (path != "-" && llvm::sys::fs::is_regular_file(path) &&
+          llvm::sys::fs::equivalent(path, model))
+        return emitError(location)
+               << "the output '" << path << "' would replace the model";
       if (failed(report(OutputFile::create(path).moveInto(files.emplace_back()),
                         location)))
         return failure();
+    }
     return success();
   }
 
