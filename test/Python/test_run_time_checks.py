@@ -342,6 +342,16 @@ CASES = {
         "an extent of 'tensor.reshape' is negative or too large",
         [[VECTOR, ids(-5, -8)], [VECTOR, ids(2**61 + 5, 8)]],
     ),
+    "a cast through an unranked tensor": Case(
+        "?xf32 -> 8xf32",
+        """%u = tensor.cast %a : tensor<?xf32> to tensor<*xf32>
+        %t = tensor.cast %u : tensor<*xf32> to tensor<8xf32>
+        %r0 = arith.negf %t : tensor<8xf32>""",
+        [VECTOR[:8]],
+        -VECTOR[:8],
+        "'tensor.cast' requires the extent 8 in dimension 0",
+        [[ones(3)], [ones(9)]],
+    ),
     "splat": Case(
         "f32, i64 -> ?x4xf32",
         SCALAR
@@ -416,6 +426,47 @@ def test_wrong_shapes_and_indices_fail_the_call(way, tmp_path):
     assert not wrong
     for (name, case), result in zip(CASES.items(), model(*inputs()), strict=True):
         np.testing.assert_array_equal(result, case.result, strict=True, err_msg=name)
+
+
+CPU_CASES = {
+    "a destination of another size": Case(
+        "?xf32, ?xf32 -> ?xf32",
+        """%t = arith.negf %b : tensor<?xf32>
+        %r0 = bufferization.materialize_in_destination %a in %t
+            : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xf32>""",
+        [VECTOR, ones(40)],
+        VECTOR,
+        "disagree",
+        [[VECTOR, ones(2)]],
+    ),
+    "a reshape of one value": Case(
+        "f32, 1xi64 -> ?xf32",
+        "%r0 = tensor.reshape %a(%b) : (tensor<f32>, tensor<1xi64>) -> tensor<?xf32>",
+        [np.float32(1), ids(1)],
+        ones(1),
+        "changes the number of elements",
+        [[np.float32(1), ids(9)]],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CPU_CASES)
+def test_wrong_shapes_fail_the_call_on_a_cpu(name, tmp_path):
+    case = CPU_CASES[name]
+    (tmp_path / "model.mlir").write_text(case.text())
+    model = qopt.load(tmp_path / "model.mlir").compile()
+    np.testing.assert_array_equal(model(*case.good)[0], case.result, strict=True)
+    for arrays in case.bad:
+        with pytest.raises(ModelError, match=case.message):
+            model(*arrays)
+
+
+def test_an_unranked_reshape_is_refused(tmp_path):
+    body = """%u = tensor.cast %a : tensor<?xf32> to tensor<*xf32>
+        %r0 = tensor.reshape %u(%b) : (tensor<*xf32>, tensor<1xi64>) -> tensor<8xf32>"""
+    (tmp_path / "model.mlir").write_text(function(["?xf32", "1xi64"], ["8xf32"], body))
+    with pytest.raises(qopt.Error, match="needs ranked tensors"):
+        qopt.load(tmp_path / "model.mlir").compile()
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ static LogicalResult decomposeReshape(RewriterBase &rewriter,
                                       tensor::ReshapeOp op) {
   auto from = dyn_cast<RankedTensorType>(op.getSource().getType());
   auto to = dyn_cast<RankedTensorType>(op.getType());
-  if (!from || !to || from.getRank() == 0 || to.getRank() == 0)
+  if (!from || !to)
     return failure();
   ExprBuilder b(rewriter, op.getLoc());
   SmallVector<OpFoldResult> sizes;
@@ -37,9 +37,13 @@ static LogicalResult decomposeReshape(RewriterBase &rewriter,
     count = b.mul(count, size);
   }
   assertValidSizes(b, op, sizes);
-  Value flat = buildCollapsed(b, op.getSource(), 0, from.getRank());
-  b.make<cf::AssertOp>(b.equal(b.getExtent(flat, 0), count),
+  Value flat = from.getRank() == 0
+                   ? Value()
+                   : buildCollapsed(b, op.getSource(), 0, from.getRank());
+  b.make<cf::AssertOp>(b.equal(flat ? b.getExtent(flat, 0) : b.index(1), count),
                        "'tensor.reshape' changes the number of elements");
+  if (from.getRank() == 0 || to.getRank() == 0)
+    return failure();
   int64_t known = getConstantIntValue(count).value_or(ShapedType::kDynamic);
   if (from.hasStaticShape() && ShapedType::isStatic(known) &&
       known != from.getNumElements())

@@ -186,15 +186,30 @@ static void checkResultExtent(ExprBuilder &b, Operation *op, int64_t dim,
             .str());
 }
 
-/// Asserts that the extents that a cast makes static are what it claims.
+/// Asserts that the rank and the extents that a cast makes static are what it
+/// claims.
 static void checkCast(RewriterBase &rewriter, Operation *op) {
-  Value source = op->getOperand(0);
-  auto from = dyn_cast<RankedTensorType>(source.getType());
-  if (!from || !isa<RankedTensorType>(op->getResultTypes()[0]))
+  auto to = dyn_cast<RankedTensorType>(op->getResultTypes()[0]);
+  if (!to)
     return;
+  Value source = op->getOperand(0);
+  while (isa<UnrankedTensorType>(source.getType()) &&
+         source.getDefiningOp<tensor::CastOp>())
+    source = source.getDefiningOp()->getOperand(0);
+  auto from = cast<TensorType>(source.getType());
   ExprBuilder b(rewriter, op->getLoc());
-  for (int64_t dim : llvm::seq(from.getRank()))
-    if (from.isDynamicDim(dim))
+  if (!from.hasRank() || from.getRank() != to.getRank()) {
+    b.make<cf::AssertOp>(b.equal(b.fold<tensor::RankOp>(source), to.getRank()),
+                         llvm::formatv("'{0}' requires the rank {1}",
+                                       op->getName().getStringRef(),
+                                       to.getRank())
+                             .str());
+    if (from.hasRank())
+      return;
+  }
+  for (int64_t dim : llvm::seq(to.getRank()))
+    if (!to.isDynamicDim(dim) &&
+        (!from.hasRank() || from.getDimSize(dim) != to.getDimSize(dim)))
       checkResultExtent(b, op, dim, b.getExtent(source, dim));
 }
 
@@ -269,6 +284,11 @@ void qopt::emitExtentChecks(RewriterBase &rewriter, Operation *op) {
       .Case([&](linalg::LinalgOp typed) { checkExtents(rewriter, typed); })
       .Case([&](linalg::SoftmaxOp softmax) {
         if (softmax.hasPureTensorSemantics())
+          checkSameExtents(rewriter, op);
+      })
+      .Case([&](bufferization::MaterializeInDestinationOp) {
+        if (llvm::all_of(op->getOperandTypes(),
+                         llvm::IsaPred<RankedTensorType>))
           checkSameExtents(rewriter, op);
       })
       .Case([&](tensor::ConcatOp concat) { checkConcat(rewriter, concat); })

@@ -51,6 +51,12 @@ struct NormalizePass : qopt::impl::QOptNormalizeBase<NormalizePass> {
         op->emitOpError("must be in the top-level module to be compiled");
         return signalPassFailure();
       }
+      if (auto reshape = dyn_cast<tensor::ReshapeOp>(op);
+          reshape && !(reshape.getSource().getType().hasRank() &&
+                       reshape.getType().hasRank())) {
+        op->emitOpError("needs ranked tensors to be compiled");
+        return signalPassFailure();
+      }
       rewriter.setInsertionPoint(op);
       emitExtentChecks(rewriter, op);
       emitIndexChecks(rewriter, op);
