@@ -9,6 +9,7 @@
 #include "Model/Rearrangement.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/Support/MathExtras.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -129,7 +130,8 @@ static std::optional<WeightView> getIdentity(Value source) {
        llvm::reverse(llvm::zip_equal(view.dims, type.getShape()))) {
     if (extent != 1)
       dim.push_back({extent, stride});
-    stride *= std::max<int64_t>(extent, 1);
+    if (llvm::MulOverflow(stride, std::max<int64_t>(extent, 1), stride))
+      return std::nullopt;
   }
   return view;
 }

@@ -8,6 +8,7 @@
 
 #include "Conversion/LinalgBuilder.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "llvm/Support/MathExtras.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -47,7 +48,9 @@ Groups::Groups(ExprBuilder &host, const Granularity &granularity,
     }
     last.extent = host.mul(last.extent, next.extent);
     last.count = host.mul(last.count, next.count);
-    last.factor *= next.factor;
+    if (int64_t product = 0;
+        !llvm::MulOverflow(last.factor, next.factor, product))
+      last.factor = product;
   }
 }
 
