@@ -16,6 +16,7 @@ if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
 endif()
 
 option(QOPT_ENABLE_ASSERTIONS "Keep assertions in every build type" ON)
+option(QOPT_SANITIZE "Build with ASan and UBSan, and link the fuzzer" OFF)
 option(QOPT_INCLUDE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -53,6 +54,9 @@ include_directories(${PROJECT_SOURCE_DIR}/include)
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-unused-parameter)
 if(QOPT_ENABLE_ASSERTIONS)
   add_compile_options(-UNDEBUG)
+endif()
+if(QOPT_SANITIZE)
+  include(cmake/Sanitize.cmake)
 endif()
 
 include(lib/AddQOpt.cmake)

@@ -20,7 +20,7 @@ config.environment["XDG_CACHE_HOME"] = os.path.join(config.test_exec_root, "cach
 
 config.substitutions += [
     ("%python", f'"{config.python_executable}"'),
-    ("%cc", f'"{config.host_cc}"'),
+    ("%cc", f'"{config.host_cc}" {config.host_cc_flags}'),
     ("%llvm_lib", os.path.join(config.llvm_tools_dir, os.pardir, "lib")),
     ("%qopt_src", config.qopt_src_root),
     ("%qopt_lib", os.path.join(config.qopt_obj_root, "lib")),

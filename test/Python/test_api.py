@@ -19,7 +19,7 @@ from analysis_support import DIGITS, MODELS, WORDS, Network, relative_error, sto
 from doc_pages import tool_environment
 from package_support import FEW, python
 from report_support import named_network
-from support import BIN_DIR, tool
+from support import BIN_DIR, SANITIZED, tool
 
 # The network is too small to gain from quantizing.
 pytestmark = pytest.mark.filterwarnings("ignore:quantized layer .* is predicted")
@@ -157,6 +157,7 @@ def test_files_and_pickles_hold_the_weights(tmp_path):
     assert relative_error(np.load(MODELS / "resnet.output.npy"), actual) < 1e-5
 
 
+@pytest.mark.skipif(SANITIZED, reason="ASan holds on to freed memory")
 def test_models_share_weights_and_free_them(tmp_path):
     code = """if True:
         import os, qopt

@@ -15,7 +15,7 @@ from analysis_support import WORDS, Network, relative_error
 from doc_pages import run_page, tool_environment
 from package_support import to_onnx
 from report_support import HOSTILE_NAMES, named_network
-from support import BIN_DIR, ROOT
+from support import BIN_DIR, ROOT, SANITIZED
 
 NET = Network()
 
@@ -63,6 +63,7 @@ def test_commands_on_onnx(folder):
     check_commands(folder)
 
 
+@pytest.mark.skipif(SANITIZED, reason="the page links its client without ASan")
 def test_c_page(folder):
     (folder / "include").symlink_to(ROOT / "include")
     (folder / "lib").symlink_to(BIN_DIR.parent / "lib")

@@ -9,9 +9,12 @@ import numpy as np
 import pytest
 
 from doc_pages import run_page, tool_environment
-from support import BIN_DIR, ROOT, TIMEOUT
+from support import BIN_DIR, ROOT, SANITIZED, TIMEOUT
 
-pytestmark = pytest.mark.xdist_group("install")
+pytestmark = [
+    pytest.mark.xdist_group("install"),
+    pytest.mark.skipif(SANITIZED, reason="a build with sanitizers is not for installing"),
+]
 
 TOOLS = ["qopt-compile", "qopt-lsp-server", "qopt-opt", "qopt-run"]
 LINEAR = ROOT / "test/Analysis/Inputs/linear.mlir"
