@@ -158,7 +158,7 @@ const QOptModel *qoptExecutableDescribe(const QOptExecutable *executable);
 
 /// Reads the inputs of a call from a list of files: a .npy file for each, or
 /// one .npz file for all. `inputs` needs room for each, and is written only on
-/// success. Give each back with qoptResultRelease.
+/// success. Give each back with qoptTensorRelease.
 bool qoptModuleReadInputs(QOptJob *job, QOptModule *module, const char *entry,
                           const char *const *paths, QOptTensor *inputs);
 
@@ -171,8 +171,9 @@ QOptStatus qoptExecutableRun(QOptExecutable *executable,
                              const QOptTensor *inputs, QOptTensor *results);
 /// Describes this thread's last failure of qoptExecutableRun.
 const char *qoptExecutableGetError(void);
-/// Gives back the memory of a result, and zeroes it.
-void qoptResultRelease(QOptTensor *result);
+/// Gives back the memory of a tensor from qoptExecutableRun or
+/// qoptModuleReadInputs, and zeroes it.
+void qoptTensorRelease(QOptTensor *tensor);
 /// Frees the buffers that executables keep to make the next call faster.
 void qoptExecutableTrim(void);
 

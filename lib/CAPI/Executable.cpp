@@ -137,7 +137,7 @@ QOptStatus qoptExecutableRun(QOptExecutable *executable,
     auto *earlier = static_cast<Tensor *>(results[i].owner);
     if (earlier && isReadBy(*earlier, given))
       fedBack.push_back(std::move(*earlier));
-    qoptResultRelease(&results[i]);
+    qoptTensorRelease(&results[i]);
   }
 
   SmallVector<Tensor, 4> arguments;
@@ -156,9 +156,9 @@ QOptStatus qoptExecutableRun(QOptExecutable *executable,
 
 const char *qoptExecutableGetError() { return lastError.c_str(); }
 
-void qoptResultRelease(QOptTensor *result) {
-  delete static_cast<Tensor *>(result->owner);
-  *result = {};
+void qoptTensorRelease(QOptTensor *tensor) {
+  delete static_cast<Tensor *>(tensor->owner);
+  *tensor = {};
 }
 
 void qoptExecutableTrim() { qoptPoolTrim(); }

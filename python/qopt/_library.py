@@ -88,7 +88,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "qoptExecutableRun": (c_int32, _EXECUTABLE, POINTER(CTensor), POINTER(CTensor)),
     "qoptExecutableGetError": (c_char_p,),
     "qoptExecutableTrim": (None,),
-    "qoptResultRelease": (None, POINTER(CTensor)),
+    "qoptTensorRelease": (None, POINTER(CTensor)),
 }
 
 

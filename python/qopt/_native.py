@@ -118,7 +118,7 @@ class Module:
         run_job(
             lambda job: api.qoptModuleReadInputs(job, self._handle, encode(entry), files, tensors)
         )
-        return [take_array(tensor, api.qoptResultRelease) for tensor in tensors]
+        return [take_array(tensor, api.qoptTensorRelease) for tensor in tensors]
 
     def list_layers(self) -> tuple[str, ...]:
         names = library().qoptModuleGetLayers(self._handle)

@@ -115,7 +115,7 @@ class CompiledModel:
         self._connect(
             api.qoptExecutableDescribe(executable).contents,
             functools.partial(api.qoptExecutableRun, executable),
-            api.qoptResultRelease,
+            api.qoptTensorRelease,
             api.qoptExecutableGetError,
             api.qoptExecutableTrim,
         )

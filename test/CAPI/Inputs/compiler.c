@@ -95,7 +95,7 @@ static void checkCalls(QOptExecutable *executable) {
   const float *y = result.data;
   printf("%dx%d: %g %g %g %g\n", (int)result.shape[0], (int)result.shape[1],
          y[0], y[1], y[2], y[3]);
-  qoptResultRelease(&result);
+  qoptTensorRelease(&result);
 }
 
 int main(int argc, char **argv) {
