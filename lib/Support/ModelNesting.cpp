@@ -28,6 +28,8 @@ public:
 
   llvm::Error scan() {
     while (!rest.empty()) {
+      if (levels.empty())
+        watchForOperation();
       size_t reached = scanToken();
       reached = std::max(reached, levels.size());
       if (reached > maxIRDepth)
@@ -80,13 +82,27 @@ private:
       levels.push_back(kOperator);
   }
 
+  void endDefinition() {
+    aliasDepths[std::exchange(defined, "")] = std::exchange(definedDepth, 0);
+  }
+
+  /// Outside all brackets, a word that follows a whole value starts an op.
+  void watchForOperation() {
+    char next = rest.front();
+    if (llvm::isSpace(next) || next == '\0' || next == '/')
+      return;
+    if (!awaitsValue &&
+        (llvm::isAlpha(next) || StringRef("_\"%").contains(next)))
+      endDefinition();
+    awaitsValue = StringRef("=:@").contains(next) || rest.starts_with("->");
+  }
+
   /// Returns the depth that a use of the alias reaches.
   size_t scanAlias() {
     StringRef name = takeName(/*allowsHyphens=*/true);
     if (!levels.empty() || !rest.ltrim().starts_with("="))
       return levels.size() + aliasDepths.lookup(name);
-    // A definition is taken to last until the next one.
-    aliasDepths[defined] = std::exchange(definedDepth, 0);
+    endDefinition();
     aliasDepths.erase(name);
     defined = name;
     return 0;
@@ -167,6 +183,8 @@ private:
   /// The alias that is being defined, and its depth so far.
   StringRef defined;
   size_t definedDepth = 0;
+  /// Whether the last token outside all brackets needs another after it.
+  bool awaitsValue = false;
 };
 } // namespace
 

@@ -141,6 +141,11 @@ def chain_of_aliases(n):
     return "#a0 = 1\n" + "".join(lines) + with_attribute(f"#a{n}")
 
 
+def chain_of_types(n, form):
+    lines = (f"!t{i + 1} =\n{form.format(f'!t{i}')}\n" for i in range(n))
+    return "!t0 = i1\n" + "".join(lines) + with_attribute(f"!t{n}")
+
+
 NESTINGS = {
     "regions": lambda n: "module {" * n + "}" * n,
     "arrays": lambda n: with_attribute("[" * n + "]" * n),
@@ -153,6 +158,8 @@ NESTINGS = {
     "sums": lambda n: with_map("d0" + " + s0" * n),
     "divisions": lambda n: with_map("d0" + " floordiv s0" * n),
     "aliases": chain_of_aliases,
+    "aliases between ops": lambda n: chain_of_aliases(n).replace("\n", "\nmodule {}\n"),
+    "aliases after arrows": lambda n: chain_of_types(n, "() -> // \n tuple<{}>"),
 }
 
 
@@ -197,3 +204,16 @@ def test_long_ir_is_not_deep():
     places = "".join(f'#l{i} = loc("f":{i}:1)\n' for i in range(count))
     text = f"{header}func.func @main() {{\n{body}{values}return\n}}\n{places}"
     assert opt(text).count("arith.constant") == count + 1
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        "module attributes {{a.b = [{}]}} {{}}",
+        '"builtin.module"() ({{^a:}}) {{a.b = [{}]}} : () -> ()',
+        "%v{1} = arith.constant {{a.b = [{0}]}} 1 : i32",
+    ],
+)
+def test_an_alias_is_not_as_deep_as_the_op_after_it(op):
+    lines = (f"#a{i + 1} = {i} : i32\n{op.format(f'#a{i}', i)}\n" for i in range(600))
+    assert opt("#a0 = 0\n" + "".join(lines)).count("a.b") == 600
