@@ -66,27 +66,71 @@ static llvm::Expected<size_t> findArray(const TensorFile &file,
                    file.isArchive() ? suggest(name, names) : "");
 }
 
-/// Whether NumPy gave the name, to an array that was saved by position.
-static bool isPositional(StringRef name) {
-  return name.consume_front("arr_") && !name.empty() &&
-         llvm::all_of(name, llvm::isDigit);
+/// Returns N for `arr_N`, NumPy's name for an array that is saved by position.
+static std::optional<size_t> getPosition(StringRef name) {
+  size_t position = 0;
+  if (!name.consume_front("arr_") || name.getAsInteger(10, position))
+    return std::nullopt;
+  return position;
 }
 
-/// Refuses an order that the names of the arrays seem to contradict. Where the
-/// shapes are equal, as those of tokens and their mask are, nothing else would.
+/// Moves each `arr_N` to argument N, and leaves the other arrays in their
+/// order. NumPy saves those first, and a tool that repacks an archive may
+/// change the order of all.
+static llvm::Error placeByPosition(const TensorFile &file, StringRef reserved,
+                                   SmallVectorImpl<size_t> &indices) {
+  ArrayRef<std::string> names = file.getNames();
+  SmallVector<std::pair<size_t, size_t>> numbered;
+  SmallVector<size_t> placed;
+  for (size_t index : indices) {
+    if (std::optional<size_t> position = getPosition(names[index]))
+      numbered.emplace_back(*position, index);
+    else
+      placed.push_back(index);
+  }
+  llvm::sort(numbered);
+  bool isMixed = !placed.empty();
+  size_t gap = getPosition(reserved).value_or(SIZE_MAX);
+  for (auto [position, index] : numbered) {
+    size_t argument = position > gap ? position - 1 : position;
+    if (isMixed && argument >= indices.size())
+      return makeError("'{0}' has an array '{1}', but no argument has that "
+                       "position; name the arrays with 'inputs'",
+                       file.getPath(), names[index]);
+    placed.insert(placed.begin() + std::min(argument, placed.size()), index);
+  }
+  indices.swap(placed);
+  return llvm::Error::success();
+}
+
+/// Refuses an order that the names of the arrays contradict or leave in doubt.
+/// Where the shapes are equal, as those of tokens and their mask are, nothing
+/// else would.
 static llvm::Error checkOrder(const TensorFile &file, ArrayRef<size_t> indices,
                               ArrayRef<TensorSpec> arguments) {
-  SmallVector<StringRef> wanted;
+  SmallVector<StringRef> wanted, strangers, unfed;
   for (const TensorSpec &argument : arguments)
     wanted.push_back(argument.name);
   for (auto [index, own] : llvm::zip_equal(indices, wanted)) {
     StringRef name = file.getNames()[index];
+    if (getPosition(name))
+      continue;
     std::optional<size_t> nearest = findNearest(name, wanted);
     if (nearest && findNearest(name, {own, wanted[*nearest]}) != 0U)
       return makeError("'{0}' has an array '{1}', which names no argument; did "
                        "you mean '{2}'?",
                        file.getPath(), name, wanted[*nearest]);
+    if (!own.empty()) {
+      strangers.push_back(name);
+      unfed.push_back(own);
+    }
   }
+  if (strangers.size() > 1)
+    return makeError("the arrays '{0}' of '{1}' name no argument; call them "
+                     "'{2}', save them by position, or give their order with "
+                     "'inputs'",
+                     llvm::join(strangers, "', '"), file.getPath(),
+                     llvm::join(unfed, "', '"));
   return llvm::Error::success();
 }
 
@@ -129,12 +173,9 @@ qopt::matchArrays(const TensorFile &file, ArrayRef<TensorSpec> arguments,
                      indices.size() > arguments.size()
                          ? "; choose among them with 'inputs'"
                          : "");
-  // A tool that repacks an archive may change the order of its members.
-  if (llvm::all_of(indices, [&](size_t i) { return isPositional(names[i]); }))
-    llvm::sort(indices, [&](size_t a, size_t b) {
-      return StringRef(names[a]).compare_numeric(names[b]) < 0;
-    });
-  else if (llvm::Error error = checkOrder(file, indices, arguments))
+  if (llvm::Error error = placeByPosition(file, reserved, indices))
+    return error;
+  if (llvm::Error error = checkOrder(file, indices, arguments))
     return error;
   return indices;
 }

@@ -203,8 +203,7 @@ bool TensorSpec::matchesShape(ArrayRef<int64_t> actual) const {
 }
 
 llvm::Error qopt::checkConvertible(DType from, const TensorSpec &spec) {
-  bool canBeBits =
-      !isFloat(from) && getByteWidth(from) == getByteWidth(spec.dtype);
+  bool canBeBits = from == (spec.isRawFloat ? DType::UInt8 : DType::UInt16);
   if (spec.isRawFloat && !canBeBits)
     return makeError("expected the raw bits of {0}-bit floats as uint8, but "
                      "got {1} elements",
@@ -221,9 +220,10 @@ static llvm::Expected<Tensor> convertIntegers(const Tensor &tensor,
   unsigned bytes = getByteWidth(spec.dtype);
   bool isNarrow = spec.bitWidth < 8 * bytes;
   bool isSigned = isSignedInteger(spec.dtype);
-  // Up to 16 bits, integers of either sign may be the codes of a scheme.
+  // Up to 16 bits, a signless argument may hold unsigned codes or pixels.
   if (!isNarrow && getByteWidth(tensor.getDType()) == bytes &&
-      (bytes <= 2 || tensor.getDType() == spec.dtype))
+      (tensor.getDType() == spec.dtype ||
+       (bytes <= 2 && !isSignedInteger(tensor.getDType()))))
     return tensor.view(spec.dtype, tensor.getShape());
 
   // Narrow integers are codes, whose sign only their scheme knows.

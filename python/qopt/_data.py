@@ -3,7 +3,9 @@
 Passes go over their data many times, and a generator can be read only once.
 """
 
+import math
 import os
+import re
 import shutil
 import tempfile
 import zipfile
@@ -205,6 +207,23 @@ def _join_labels(labels: Any) -> NDArray[Any]:
     return np.concatenate([np.atleast_1d(_to_numbers(part)) for part in labels])
 
 
+def _order_arrays(
+    names: Sequence[str], label_key: str, specs: Sequence[TensorSpec]
+) -> list[str] | None:
+    """Gives `arr_N` to input N and the rest their saved order, as passes do, unless in doubt."""
+    numbers = {name: int(name[4:]) for name in names if re.fullmatch("arr_[0-9]+", name)}
+    gap = numbers.pop(label_key, math.inf)
+    order = [name for name in names if name not in numbers and name != label_key]
+    is_mixed = bool(order)
+    for name, number in sorted(numbers.items(), key=lambda item: item[1]):
+        position = number - 1 if number > gap else number
+        if is_mixed and position >= len(specs):
+            return None
+        order.insert(position, name)
+    strangers = [x for x, spec in zip(order, specs, strict=True) if spec.name and x not in numbers]
+    return order if len(strangers) <= 1 else None
+
+
 def find_inputs(data: object, labels: object, specs: Sequence[TensorSpec]) -> list[str] | None:
     """Names the arrays beside the labels in a file, if only their order tells the inputs.
 
@@ -222,9 +241,7 @@ def find_inputs(data: object, labels: object, specs: Sequence[TensorSpec]) -> li
     names = [name.removesuffix(".npy") for name in members if name.endswith(".npy")]
     if key not in names or len(names) != len(specs) + 1 or any(x.name in names for x in specs):
         return None
-    names.remove(key)
-    by_position = [f"arr_{index}" for index in range(len(names))]
-    return by_position if set(names) == set(by_position) else names
+    return _order_arrays(names, str(key), specs)
 
 
 @contextmanager

@@ -34,11 +34,16 @@ def _convert(index: int, value: object, code: int) -> NDArray[Any]:
     """Returns `value` as dense elements of the QOptDType `code`, copying only if it must."""
     array, dtype = as_array(value, bfloat16_bits=code == BFLOAT16), DTYPES[code]
     if array.dtype != dtype:
+        is_unsigned_twin = array.dtype.kind == "u" and array.itemsize == dtype.itemsize
+        if code == BFLOAT16 and not is_unsigned_twin:
+            raise ValueError(
+                f"input {index}: expected bfloat16 or its bits as uint16, but got {array.dtype}"
+            )
         if array.dtype.kind not in ("f" if dtype.kind == "f" else "biu"):
             raise ValueError(f"input {index}: expected {dtype} elements, but got {array.dtype}")
         converted = array.astype(dtype)
-        # Up to 16 bits, integers of either sign may be the codes of a scheme.
-        are_codes = dtype.kind != "b" and array.itemsize == dtype.itemsize <= 2
+        # Up to 16 bits, a signless argument may hold unsigned codes or pixels.
+        are_codes = is_unsigned_twin and dtype.kind == "i" and dtype.itemsize <= 2
         if dtype.kind != "f" and not are_codes and not np.array_equal(converted, array):
             raise ValueError(f"input {index}: the values do not fit in {dtype}")
         array = converted

@@ -1,5 +1,6 @@
 """qopt-run reads arrays in every form that NumPy saves them, and refuses damaged ones."""
 
+import re
 import resource
 import signal
 import subprocess
@@ -9,11 +10,14 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import qopt
 from file_forms import archive, npy, with_header, with_shape
+from qopt._data import find_inputs
 from support import BIN_DIR, diagnostic, run, tool
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4) / 4 - 2
 IDS = np.array([[5, -7, 2**31 - 1]], np.int64)
+F32, INF = np.float32, np.inf
 ANY_3D = "tensor<?x?x?xf32>"
 
 
@@ -94,6 +98,10 @@ def test_conversions_keep_values():
         ("tensor<1x3xi32>", IDS, IDS.astype(np.int32)),
         ("tensor<1x3xi64>", IDS.astype(np.int32), IDS),
         ("tensor<2xi8>", np.array([255, 1], np.uint8), np.array([-1, 1], np.int8)),
+        ("tensor<2xi16>", np.uint16([50256, 1]), np.int16([50256 - 2**16, 1])),
+        ("tensor<2xui16>", np.int16([200, 1]), np.uint16([200, 1])),
+        ("tensor<3xf32>", np.array([1e300, np.finfo(float).min, 1e-300]), F32([INF, -INF, 0])),
+        ("tensor<3xf16>", F32([65519, 65520, -1e9]), np.float16([65504, INF, -INF])),
         ("tensor<3xi4>", np.array([-8, 7, 15], np.int8), np.array([-8, 7, -1], np.int8)),
         ("tensor<2xi1>", np.array([1, 0]), np.array([True, False])),
         ("tensor<?xf32>", halves, halves.astype(np.float32)),
@@ -121,6 +129,72 @@ def test_one_archive_feeds_every_argument(tmp_path, keys):
     x, ids = call(tmp_path, identity(ANY_3D, "tensor<1x3xi64>", names=["x", "ids"]), [data], 2)
     np.testing.assert_array_equal(x, X)
     np.testing.assert_array_equal(ids, IDS)
+
+
+@pytest.mark.parametrize(
+    ("element", "value", "message"),
+    [
+        ("bf16", np.int16(200), "expected bfloat16"),
+        ("bf16", np.int64(200), "expected bfloat16"),
+        ("bf16", np.uint8(200), "expected bfloat16"),
+        ("f8E4M3FN", np.int8(-3), "uint8"),
+        ("ui8", np.int8(-3), "from 0 to 255, but got -3|do not fit in uint8"),
+        ("ui16", np.int16(-3), "from 0 to 65535, but got -3|do not fit in uint16"),
+        ("i8", np.uint16(200), "from -128 to 127, but got 200|do not fit in int8"),
+        ("i32", np.uint32(2**31), "but got 2147483648|do not fit in int32"),
+    ],
+)
+def test_integers_that_would_change_are_refused(tmp_path, element, value, message):
+    model, array = identity(f"tensor<1x{element}>"), np.array([value])
+    assert re.search(message, refusal(tmp_path, model, npy(array)))
+    with pytest.raises(ValueError, match=message):
+        qopt.load(model.encode()).compile()(array)
+
+
+@pytest.mark.parametrize(("element", "value"), [("i8", np.uint8(200)), ("i16", np.uint16(50256))])
+def test_a_signless_argument_holds_unsigned_values(element, value):
+    model = f"""func.func @main(%x: {element}) -> f32 {{
+      %y = arith.uitofp %x : {element} to f32
+      return %y : f32
+    }}"""
+    assert run(model, value) == [value] == qopt.load(model.encode()).compile()(value)
+
+
+@pytest.mark.parametrize(
+    ("saved", "fed"),
+    [
+        ("mask arr_0", "arr_0 mask"),
+        ("mask arr_0 arr_1", "arr_0 arr_1 mask"),
+        ("arr_1 b a", "b arr_1 a"),
+        ("arr_2 a arr_0", "arr_0 a arr_2"),
+        ("arr_10 arr_2", "arr_2 arr_10"),
+        ("b a", "b a"),
+    ],
+)
+def test_arrays_by_position_keep_it_among_named_ones(tmp_path, saved, fed):
+    saved, fed = saved.split(), fed.split()
+    members = {f"{key}.npy": npy(F32([fed.index(key)])) for key in saved}
+    model = identity(*["tensor<1xf32>"] * len(fed))
+    results = call(tmp_path, model, [archive(members)], len(fed))
+    assert np.concatenate(results).tolist() == list(range(len(fed)))
+    (path := tmp_path / "labelled.npz").write_bytes(archive({"y.npy": npy(IDS), **members}))
+    assert find_inputs(path, "y", qopt.load(model.encode()).inputs) == fed
+
+
+@pytest.mark.parametrize(
+    ("saved", "message"),
+    [
+        (["mask", "ids"], "name no argument; call them 'input_ids', 'attention_mask', save them"),
+        (["mask", "arr_2"], "'arr_2', but no argument has that position"),
+    ],
+)
+def test_an_order_in_doubt_is_refused(tmp_path, saved, message):
+    members = {f"{key}.npy": npy(X) for key in saved}
+    model = identity(ANY_3D, ANY_3D, names=["input_ids", "attention_mask"])
+    (path := tmp_path / "in.npz").write_bytes(archive(members))
+    assert message in diagnostic("qopt-run", "-", f"--input={path}", stdin=model)
+    path.write_bytes(archive({"y.npy": npy(IDS), **members}))
+    assert find_inputs(path, "y", qopt.load(model.encode()).inputs) is None
 
 
 def corrupt(data):
