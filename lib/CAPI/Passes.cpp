@@ -6,7 +6,7 @@
 
 #include "CAPI/Job.h"
 #include "CAPI/Module.h"
-#include "Support/Words.h"
+#include "Support/PassLookup.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
@@ -65,30 +65,9 @@ static llvm::Error addWithOptions(const PassRegistryEntry &entry,
   return makeError("{0}", message.empty() ? "the value is invalid" : message);
 }
 
-/// Names the option of a pass that is nearest to `name`, unless it has that
-/// one. MLIR tells the options only by printing the pass, as `name{a=1 b=
-/// c={2,3}}`.
-static std::string suggestOption(const PassRegistryEntry &entry,
-                                 StringRef name) {
-  OpPassManager plain(ModuleOp::getOperationName(),
-                      OpPassManager::Nesting::Implicit);
-  if (llvm::errorToBool(addWithOptions(entry, "", plain)) || plain.size() != 1)
-    return "";
-  std::string text;
-  llvm::raw_string_ostream os(text);
-  plain.begin()->printAsTextualPipeline(os);
-  SmallVector<StringRef> names;
-  for (StringRef option : llvm::split(StringRef(text).split('{').second, ' '))
-    if (option.contains('='))
-      names.push_back(option.split('=').first);
-  return llvm::is_contained(names, name) ? "" : suggestNearest(name, names);
-}
-
 static llvm::Error addPass(const QOptPass &pass, OpPassManager &manager) {
   std::string name = orEmpty(pass.name);
-  const PassRegistryEntry *entry = PassPipelineInfo::lookup(name);
-  if (!entry)
-    entry = PassInfo::lookup(name);
+  const PassRegistryEntry *entry = lookupPass(name);
   if (!entry)
     return makeError("there is no pass named '{0}'", name);
 

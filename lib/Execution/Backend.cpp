@@ -6,7 +6,9 @@
 
 #include "Execution/Backend.h"
 
+#include "Support/Words.h"
 #include "qopt/Support/Errors.h"
+#include "qopt/Target/GPUTarget.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -31,11 +33,21 @@ static void initializeTargets() {
   });
 }
 
+/// Whatever is no GPU's name is taken for a CPU's, so the refusal names both.
+static llvm::Error explainTarget(StringRef target, llvm::Error error) {
+  if (GPUTarget::isGPUName(target))
+    return error;
+  return makeError(
+      "{0}, or for a GPU vulkan, cuda, sm_NN or gfxNNN{1}",
+      toString(std::move(error)),
+      suggestNearest(target, {"host", "reference", "vulkan", "cuda"}));
+}
+
 llvm::Expected<Backend> Backend::create(StringRef target) {
   initializeTargets();
   llvm::Expected<CPUTarget> cpu = CPUTarget::parse(target);
   if (!cpu)
-    return cpu.takeError();
+    return explainTarget(target, cpu.takeError());
   llvm::Triple triple(cpu->triple);
   std::string message;
   const llvm::Target *family =

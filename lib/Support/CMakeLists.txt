@@ -13,6 +13,7 @@ qopt_add_library(QOptSupport
   ModelNesting.cpp
   Npy.cpp
   OutputFile.cpp
+  PassLookup.cpp
   Progress.cpp
   Tensor.cpp
   TensorFile.cpp

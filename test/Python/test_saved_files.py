@@ -261,6 +261,8 @@ def test_integers_do_not_wrap_around(model):
         (lambda m: m.compare("data.npz", "ternary+dinamic"), "dynamic"),
         (lambda m: m.calibrate({"features": X, "tokens_ids": IDS}), "token_ids"),
         (lambda m: m.analyze({"features": X, "token_ids": IDS, "ys": LABELS}, labels="y"), "ys"),
+        (lambda m: m.compile(target="vulkn"), "vulkan"),
+        (lambda m: m.compile(target="refrence"), "reference"),
         (lambda m: m.compile()(feature=X, token_ids=IDS), "features"),
     ],
 )
@@ -278,6 +280,29 @@ def test_a_misspelt_word_of_the_command_or_the_ir_gets_the_nearest():
     ):
         text = f"module attributes {{a.b = #qopt.scheme<{scheme}>}} {{}}"
         assert f"did you mean '{meant}'?" in diagnostic("qopt-opt", stdin=text)
+
+
+@pytest.mark.parametrize(
+    ("command", "meant"),
+    [
+        ("qopt-run --input=batch.npz --target=vulkn", "vulkan"),
+        ("qopt-compile -o out --target=CUDA", "cuda"),
+        ("qopt-opt --qopt-quantize=wieghts=i8", "weights"),
+        ("qopt-opt --cse --qopt-calibrate=dta=data.npz --qopt-quantize", "data"),
+        ("qopt-opt --pass-pipeline=builtin.module(cse,qopt-quantize{wieghts=i8})", "weights"),
+    ],
+)
+def test_a_misspelt_target_or_option_gets_the_nearest(model, command, meant):
+    assert f"did you mean '{meant}'?" in diagnostic(*command.split(), "model.mlir")
+
+
+def test_keys_that_name_no_argument_need_their_order(model):
+    batch = {"b": IDS, "a": X}
+    with pytest.raises(qopt.Error, match="give their order with 'inputs'"):
+        model.calibrate(batch)
+    assert model.calibrate(batch, inputs=["a", "b"]).to_bytes() == (
+        model.calibrate("data.npz").to_bytes()
+    )
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Support/PassLookup.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
@@ -12,6 +13,7 @@
 #include "qopt/Support/Errors.h"
 #include "qopt/Support/ModelFile.h"
 #include "qopt/Support/OutputFile.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Process.h"
@@ -27,16 +29,41 @@ static LogicalResult check(llvm::Error error) {
   return failure();
 }
 
-/// MLIR takes what follows a space in a path for the name of another option.
-static void explainUnknownOptions(MlirOptMainConfig &config) {
-  config.setPassPipelineSetupFn([plain = config](PassManager &manager) {
+/// MLIR does not say which pass lacks `option`. It is the one named before it.
+static std::string suggestForCommand(ArrayRef<char *> command,
+                                     StringRef option) {
+  SmallVector<StringRef> words;
+  for (StringRef argument : command)
+    llvm::SplitString(argument, words, "={}(), \t\n");
+  const PassRegistryEntry *pass = nullptr;
+  for (StringRef word : words) {
+    if (pass && word == option)
+      if (std::string hint = suggestOption(*pass, option); !hint.empty())
+        return hint;
+    if (const PassRegistryEntry *named = lookupPass(word.ltrim('-')))
+      pass = named;
+  }
+  return "";
+}
+
+/// An unknown option is a misspelt one, or what follows a space in a path.
+static void explainUnknownOptions(MlirOptMainConfig &config,
+                                  ArrayRef<char *> command) {
+  config.setPassPipelineSetupFn([plain = config,
+                                 command](PassManager &manager) {
     ScopedDiagnosticHandler handler(
-        manager.getContext(), [](Diagnostic &error) {
-          if (StringRef(error.str()).contains("no such option"))
-            error.attachNote()
-                << "--help lists the options; a value with spaces "
-                   "needs quotes of its own, as in "
-                   "--qopt-calibrate=\"data='my samples.npz'\"";
+        manager.getContext(), [&](Diagnostic &error) {
+          std::string message = error.str();
+          StringRef rest = StringRef(message).split("no such option ").second;
+          if (rest.empty())
+            return failure();
+          std::string hint = suggestForCommand(command, rest.split('\n').first);
+          Diagnostic &note = error.attachNote() << "--help lists the options";
+          if (hint.empty())
+            note << "; a value with spaces needs quotes of its own, as in "
+                    "--qopt-calibrate=\"data='my samples.npz'\"";
+          else
+            note << Twine(hint);
           return failure();
         });
     return plain.setupPassPipeline(manager);
@@ -74,6 +101,6 @@ int main(int argc, char **argv) {
   if (config.shouldShowDialects() || config.shouldListPasses())
     return asMainReturnCode(MlirOptMain(argc, argv, input, output, registry));
   llvm::InitLLVM init(argc, argv);
-  explainUnknownOptions(config);
+  explainUnknownOptions(config, ArrayRef(argv, argc));
   return asMainReturnCode(rewrite(input, output, registry, config));
 }
