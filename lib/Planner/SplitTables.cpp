@@ -22,7 +22,6 @@
 #include "qopt/Numerics/TensorLoops.h"
 #include "qopt/Planner/Passes.h"
 #include "qopt/Support/Errors.h"
-#include "llvm/Support/Regex.h"
 
 namespace mlir::qopt {
 #define GEN_PASS_DEF_SPLITTABLESPASS
@@ -67,10 +66,6 @@ struct TablePiece {
 //===----------------------------------------------------------------------===//
 // What can be split
 //===----------------------------------------------------------------------===//
-
-static bool isTablePiece(const Layer &layer) {
-  return llvm::Regex("\\.rows[0-9]+-[0-9]+$").match(layer.name);
-}
 
 /// The dimension along which a lookup selects.
 static unsigned getEntryDim(const Layer &layer) {
@@ -160,7 +155,7 @@ static llvm::Error checkSplittable(ArrayRef<Layer> layers, const Layer &lead) {
 /// The cuts that leave at least as many rows after them as before.
 static ArrayRef<int64_t> getCutsFor(const Layer &layer,
                                     ArrayRef<int64_t> cuts) {
-  if (layer.constant.isSplat() || isTablePiece(layer))
+  if (layer.constant.isSplat() || getUnsplitName(layer.name) != layer.name)
     return {};
   return cuts.take_while([&](int64_t cut) { return cut <= layer.rows / 2; });
 }

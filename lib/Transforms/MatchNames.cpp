@@ -8,9 +8,16 @@
 
 #include "qopt/Support/Errors.h"
 #include "llvm/Support/GlobPattern.h"
+#include "llvm/Support/Regex.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
+
+StringRef qopt::getUnsplitName(StringRef name) {
+  static const llvm::Regex kSuffix("^rows[0-9]+-[0-9]+$");
+  auto [whole, suffix] = name.rsplit('.');
+  return suffix.starts_with("rows") && kSuffix.match(suffix) ? whole : name;
+}
 
 FailureOr<SmallVector<bool>> qopt::matchNames(ModuleOp module,
                                               ArrayRef<Layer> layers,
@@ -19,18 +26,19 @@ FailureOr<SmallVector<bool>> qopt::matchNames(ModuleOp module,
   auto names = llvm::map_to_vector(layers, [](auto &l) { return l.name; });
   SmallVector<bool> matches(layers.size());
   for (const std::string &pattern : patterns) {
-    if (auto *exact = llvm::find(names, pattern); exact != names.end()) {
-      matches[exact - names.begin()] = true;
+    bool isUsed = false;
+    for (auto [name, isMatch] : llvm::zip_equal(names, matches))
+      if (name == pattern || getUnsplitName(name) == pattern)
+        isUsed = isMatch = true;
+    if (isUsed)
       continue;
-    }
     llvm::Expected<llvm::GlobPattern> glob = llvm::GlobPattern::create(pattern);
     if (!glob)
       return emitError(module.getLoc())
              << "invalid pattern '" << pattern << "' in '" << option
              << "': " << toString(glob.takeError());
-    bool isUsed = false;
     for (auto [name, isMatch] : llvm::zip_equal(names, matches))
-      if (glob->match(name))
+      if (glob->match(name) || glob->match(getUnsplitName(name)))
         isUsed = isMatch = true;
     if (!isUsed)
       emitWarning(module.getLoc())

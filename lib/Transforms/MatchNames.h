@@ -11,8 +11,12 @@
 
 namespace mlir::qopt {
 
+/// `name` without the `.rowsN-M` that `--qopt-split-tables` gives a piece.
+StringRef getUnsplitName(StringRef name);
+
 /// For each layer, whether its name is one of `patterns` or matches one. It
-/// warns of a pattern that matches nothing, and names `option` in messages.
+/// warns of a pattern that matches nothing, and names `option` in messages. A
+/// piece of a table also answers to the name of the whole.
 FailureOr<SmallVector<bool>> matchNames(ModuleOp module, ArrayRef<Layer> layers,
                                         StringRef option,
                                         ArrayRef<std::string> patterns);

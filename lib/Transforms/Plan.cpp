@@ -8,6 +8,7 @@
 
 #include "Support/JSONFile.h"
 #include "Support/Text.h"
+#include "Transforms/MatchNames.h"
 #include "qopt/Support/Errors.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
@@ -281,10 +282,12 @@ static llvm::Error checkOutlines(ArrayRef<LayerOutline> outlines,
                                  const LayerIndex &index) {
   SmallVector<std::string> lacking, added, reshaped;
   SmallVector<bool> isKnown(layers.size());
+  bool needsSplitting = false;
   for (const LayerOutline &outline : outlines) {
     std::optional<size_t> at = index.lookup(outline.name);
     if (!at) {
       lacking.push_back(quote(outline.name));
+      needsSplitting |= index.lookup(getUnsplitName(outline.name)).has_value();
       continue;
     }
     isKnown[*at] = true;
@@ -307,8 +310,9 @@ static llvm::Error checkOutlines(ArrayRef<LayerOutline> outlines,
     clauses.push_back("has another shape for " + abridge(reshaped));
   if (clauses.empty())
     return llvm::Error::success();
-  return makeError("it was made for another model: this one {0}",
-                   llvm::join(clauses, "; it "));
+  return makeError("it was made for another model: this one {0}{1}",
+                   llvm::join(clauses, "; it "),
+                   needsSplitting ? "; run --qopt-split-tables first" : "");
 }
 
 llvm::Expected<std::vector<LayerConfig>>

@@ -132,6 +132,16 @@ def test_a_plan_spends_its_bytes_on_the_common_tokens(tmp_path):
     bits = [int(entry["weights"][1]) for entry in entries]
     assert bits[:3] == bits[3:]
     assert bits[0] > bits[2]
+    replay = f"--qopt-quantize=plan={tmp_path}/plan.json data={tmp_path}/ids.npy"
+    assert opt(model, "--qopt-split-tables=at=64,512", replay) == split.stdout
+    assert "run --qopt-split-tables first" in diagnostic("qopt-opt", replay, stdin=model)
+
+
+@pytest.mark.parametrize("names", ["embed,head", "*d"])
+def test_pieces_answer_to_the_name_of_the_whole(names):
+    split = opt(tied(TABLE), SPLIT)
+    assert "qopt.dequantize" in opt(split, "--qopt-quantize")
+    assert "qopt.dequantize" not in opt(split, f"--qopt-quantize=exclude={names}")
 
 
 @pytest.mark.parametrize(("lookup", "token"), [("extract", -1), ("gather", 23)])
