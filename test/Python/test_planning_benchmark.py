@@ -96,9 +96,9 @@ def test_contenders_are_the_finest_that_fit():
     def symmetric(element, *blocks):
         return {word.replace("affine", "symmetric") for word in affine(element, *blocks)}
 
-    assert words(3.5) == affine("u3", 48, 32) | symmetric("i3", 32, 16)
-    assert words(6) == affine("u5", 32, 16) | symmetric("i5", 16, 16)
-    assert words(4.5) == affine("u4", 48, 32).union(
+    assert words(3.5) == affine("u3", 48, 24) | symmetric("i3", 32, 16)
+    assert words(6) == affine("u5", 24, 16) | symmetric("i5", 16, 16)
+    assert words(4.5) == affine("u4", 48, 24).union(
         *(symmetric(element, 32, 16) for element in ("i4", "nf4", "f4E2M1FN"))
     )
     more = {"u3-affine-block16-f16"}

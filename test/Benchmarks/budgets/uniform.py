@@ -6,7 +6,7 @@ from dataclasses import dataclass
 Shapes = list[list[int]]
 
 # From the finest. None is a scale for each channel.
-BLOCKS = (16, 32, 48, 64, 96, 128, 192, 256, 384, None)
+BLOCKS = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, None)
 SCALE_BYTES = {"f16": 2, "f8E4M3FN": 1}
 ELEMENT_BITS = {f"{sign}{bits}": bits for bits in range(2, 9) for sign in "ui"}
 ELEMENT_BITS |= {"nf4": 4, "f4E2M1FN": 4}
