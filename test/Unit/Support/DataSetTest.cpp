@@ -152,7 +152,9 @@ TEST_F(DataSetTest, FindsArraysByNameOrInOrder) {
   };
   EXPECT_EQ(getInputs("a", "b"), (Integers{1, 2}));
   options.labels = "y";
-  EXPECT_EQ(getInputs("p", "q"), (Integers{2, 1}));
+  EXPECT_EQ(getInputs("", ""), (Integers{2, 1}));
+  EXPECT_EQ(getInputs("p", "q"), Integers{});
+  EXPECT_NE(error.find("name no argument"), std::string::npos) << error;
   options.inputs = {"y", "a"};
   EXPECT_EQ(getInputs("a", "b"), (Integers{9, 1}));
 }
