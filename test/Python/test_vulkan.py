@@ -201,6 +201,7 @@ def test_validation_layers_are_silent(call, monkeypatch):
         "VK_LAYER_ENABLES", "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
     )
     monkeypatch.setenv("VK_LOADER_DEBUG", "layer")
+    monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")  # the validation layer leaks
     cases = Generator("validation").cases(len(CHAINS), static=True)
     for model, inputs, results in (
         engines._program(cases),
