@@ -114,14 +114,14 @@ struct TensorSpec {
 };
 
 /// Checks that elements of type `from` can be given to `spec`. Floats feed any
-/// float type, integers any integer type, and integers of the same width are
-/// the raw bits of bf16, FP8 and FP4.
+/// float type, and integers any integer type. uint16 may hold the raw bits of
+/// bf16, and uint8 must hold those of FP8 and FP4.
 llvm::Error checkConvertible(DType from, const TensorSpec &spec);
 
 /// Converts `tensor` to the type of `spec`, copying only if it must. Fails if
-/// the shape differs or an integer would change its value; a signed and an
-/// unsigned integer of 8 or 16 bits are interchangeable, since they may be
-/// codes.
+/// the shape differs or an integer would change its value. The exceptions are
+/// uint8 and uint16, which feed the signed type of their width bit for bit,
+/// since a signless argument may hold unsigned codes or pixels.
 llvm::Expected<Tensor> convertTensor(const Tensor &tensor,
                                      const TensorSpec &spec);
 
