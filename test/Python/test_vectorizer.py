@@ -559,3 +559,39 @@ def test_a_slice_may_reach_the_end_but_not_pass_it(stride, fitting, too_far):
     for first, count in too_far:
         with pytest.raises(AssertionError, match=r"the slice of '.*' does not fit"):
             run(model, x, first, count)
+
+
+def _sums_of_bytes():
+    """Sums that x86 has an instruction for, over rows that fill a register or part of one."""
+    terms = {
+        "products": (
+            "%p = arith.extsi %y : i8 to i32\n%term = arith.muli %wide, %p : i32",
+            lambda a, b: a * b,
+        ),
+        "multiples": (
+            "%p = arith.constant -7 : i32\n%term = arith.muli %wide, %p : i32",
+            lambda a, b: a * -7,
+        ),
+        "distances": (
+            """%p = arith.extui %y : i8 to i32
+            %q = arith.subi %wide, %p : i32
+            %term = math.absi %q : i32""",
+            lambda a, b: abs(a - b.view(np.uint8)),
+        ),
+    }
+    return {
+        f"{width} {name}": generic(
+            f"3x{width}xi8, 3x{width}xi8 -> 3xi32",
+            "i j, i j -> i",
+            f"%wide = arith.extui %x : i8 to i32\n{body}\n%u = arith.addi %s, %term : i32",
+            lambda a, b, term=term: term(a.view(np.uint8).astype(int), b).sum(1),
+            [0],
+        )
+        for name, (body, term) in terms.items()
+        for width in (8, 12, 16, 32, 64)
+    }
+
+
+@on_vector_engines
+def test_sums_of_bytes_take_in_every_lane(engine):
+    check_programs(_sums_of_bytes(), engine)

@@ -8,6 +8,7 @@
 
 #include "Codegen/CPU/Streaming.h"
 #include "Codegen/CPU/VectorBody.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/OwningOpRef.h"
 
 using namespace mlir;
@@ -220,7 +221,13 @@ void GenericKernel::emitAlongReduction(KernelBuilder &b, const Point &point,
     auto join = [&](Value x, Value y) {
       return combine(b, combiners[i], x, y);
     };
-    totals[i] = join(totals[i], b.reduceLanes(partial[i], 1, join));
+    // LLVM 22 turns a sum of bytes that narrows as it goes into vpdpbusd or
+    // psadbw, and then leaves out the upper lanes. Its own reduction is sound.
+    Value total = isa<arith::AddIOp>(combiners[i]) && lanes > 1
+                      ? b.make<vector::ReductionOp>(vector::CombiningKind::ADD,
+                                                    partial[i])
+                      : b.reduceLanes(partial[i], 1, join);
+    totals[i] = join(totals[i], total);
   }
   body.store(b, point, totals);
 }
