@@ -41,6 +41,7 @@ function(qopt_add_tool name)
   add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
   set_property(GLOBAL APPEND PROPERTY QOPT_TOOLS ${name})
   target_link_libraries(${name} PRIVATE ${ARG_LINK})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/lib)
   qopt_use_mlir(${name})
   # The precompiled header was built as position-independent code.
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)

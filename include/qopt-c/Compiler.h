@@ -28,7 +28,7 @@ extern "C" {
 #endif
 
 /// The major version changes when a declaration below does, and the minor one
-/// when one is added.
+/// when one is added. Structs never grow: new options get new functions.
 #define QOPT_API_VERSION_MAJOR 1
 #define QOPT_API_VERSION_MINOR 0
 
@@ -187,7 +187,8 @@ bool qoptModuleExport(QOptJob *job, QOptModule *module,
 // Comparing schemes
 //===----------------------------------------------------------------------===//
 
-/// The flags of `qopt-run --compare`. All but `data` may be zero.
+/// Each field is the flag of `qopt-run --compare` with its name. All but `data`
+/// may be zero.
 typedef struct {
   QOptCompileOptions compile;
   const char *const *schemes;

@@ -6,8 +6,8 @@
 
 #include "qopt/Algorithms/Algorithm.h"
 
+#include "Support/Errors.h"
 #include "Support/Words.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 

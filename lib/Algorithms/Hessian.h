@@ -9,7 +9,7 @@
 
 #include "Algorithms/InstructionSet.h"
 #include "Algorithms/Matrix.h"
-#include "qopt/Algorithms/WeightSolver.h"
+#include "Algorithms/WeightSolver.h"
 
 #include <mutex>
 

@@ -7,7 +7,7 @@
 #include "qopt/Algorithms/Moments.h"
 
 #include "Algorithms/InstructionSet.h"
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/bit.h"

@@ -6,7 +6,7 @@
 
 #include "Algorithms/Panel.h"
 
-#include "qopt/Numerics/TensorLoops.h"
+#include "Numerics/TensorLoops.h"
 #include "llvm/Support/MathExtras.h"
 
 using namespace mlir::qopt;

@@ -18,7 +18,7 @@
 
 #include "Algorithms/Hessian.h"
 #include "Algorithms/ScalingNoise.h"
-#include "qopt/Algorithms/WeightSolver.h"
+#include "Algorithms/WeightSolver.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 

@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qopt/Algorithms/WeightSolver.h"
+#include "Algorithms/WeightSolver.h"
 
 #include "Algorithms/Panel.h"
-#include "qopt/Numerics/TensorLoops.h"
+#include "Numerics/TensorLoops.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 #include "llvm/Support/Parallel.h"

@@ -7,7 +7,7 @@
 #ifndef QOPT_LIB_ANALYSIS_ARGUMENTSHAPES_H
 #define QOPT_LIB_ANALYSIS_ARGUMENTSHAPES_H
 
-#include "qopt/Analysis/Shapes.h"
+#include "Analysis/Shapes.h"
 
 namespace mlir::qopt {
 

@@ -6,8 +6,8 @@
 
 #include "qopt/Analysis/Assumption.h"
 
+#include "Support/Errors.h"
 #include "Support/Words.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Transforms/Plan.h"
 
 using namespace mlir;

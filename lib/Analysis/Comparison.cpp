@@ -6,8 +6,8 @@
 
 #include "qopt/Analysis/Comparison.h"
 
+#include "Support/Errors.h"
 #include "Support/Words.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 

@@ -9,8 +9,8 @@
 #include "Analysis/StructAttr.h"
 #include "Model/Fingerprint.h"
 
+#include "Support/Errors.h"
 #include "qopt/Dialect/Annotations.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <array>

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qopt/Analysis/Shapes.h"
+#include "Analysis/Shapes.h"
 
 #include "Analysis/ArgumentShapes.h"
 #include "Model/LayerForms.h"

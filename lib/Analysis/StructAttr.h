@@ -13,8 +13,8 @@
 #ifndef QOPT_LIB_ANALYSIS_STRUCTATTR_H
 #define QOPT_LIB_ANALYSIS_STRUCTATTR_H
 
+#include "Support/Errors.h"
 #include "mlir/IR/Builders.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
 #include <cmath>

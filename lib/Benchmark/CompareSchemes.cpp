@@ -7,12 +7,12 @@
 #include "qopt/Benchmark/CompareSchemes.h"
 
 #include "Benchmark/Accuracy.h"
+#include "Support/Errors.h"
 #include "Support/Progress.h"
 #include "Support/Words.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 #include "qopt/Analysis/Size.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Transforms/Passes.h"
 #include "qopt/Transforms/Plan.h"
 #include "llvm/ADT/StringSet.h"

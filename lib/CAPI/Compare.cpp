@@ -6,9 +6,9 @@
 
 #include "CAPI/Job.h"
 #include "CAPI/Module.h"
+#include "Support/Errors.h"
 #include "Support/Words.h"
 #include "qopt/Benchmark/CompareSchemes.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Support/OutputFile.h"
 #include "qopt/Transforms/Plan.h"
 

@@ -8,10 +8,10 @@
 #include "CAPI/Module.h"
 #include "Execution/EntryPoint.h"
 #include "Execution/Runtime/Runtime.h"
+#include "Support/Errors.h"
+#include "Support/InputFiles.h"
 #include "qopt/Execution/Compile.h"
 #include "qopt/Execution/JIT.h"
-#include "qopt/Support/Errors.h"
-#include "qopt/Support/InputFiles.h"
 #include "qopt/Support/OutputFile.h"
 
 #include <optional>

@@ -6,8 +6,8 @@
 
 #include "CAPI/Job.h"
 
+#include "Support/Errors.h"
 #include "mlir/IR/BuiltinAttributes.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/Support/Parallel.h"
 
 #include <pthread.h>

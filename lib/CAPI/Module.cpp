@@ -9,6 +9,8 @@
 #include "CAPI/Job.h"
 #include "Execution/EntryPoint.h"
 #include "Model/PrivateContext.h"
+#include "Support/Errors.h"
+#include "Support/ModelFile.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -16,8 +18,6 @@
 #include "qopt/Execution/JIT.h"
 #include "qopt/Model/Layers.h"
 #include "qopt/Pipelines/Registration.h"
-#include "qopt/Support/Errors.h"
-#include "qopt/Support/ModelFile.h"
 #include "qopt/Support/OutputFile.h"
 #include "llvm/Support/SourceMgr.h"
 

@@ -6,12 +6,12 @@
 
 #include "CAPI/Job.h"
 #include "CAPI/Module.h"
+#include "Support/Errors.h"
 #include "Support/PassLookup.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -62,14 +62,16 @@ static llvm::Error addWithOptions(const PassRegistryEntry &entry,
     return llvm::Error::success();
   if (StringRef(message).contains("no such option"))
     return makeError("there is no such option");
-  return makeError("{0}", message.empty() ? "the value is invalid" : message);
+  return makeError("{0}", message.empty() ? "the value is invalid"
+                                          : StringRef(message).trim());
 }
 
 static llvm::Error addPass(const QOptPass &pass, OpPassManager &manager) {
   std::string name = orEmpty(pass.name);
   const PassRegistryEntry *entry = lookupPass(name);
   if (!entry)
-    return makeError("there is no pass named '{0}'", name);
+    return makeError("there is no pass named '{0}'{1}", name,
+                     suggestPass(name));
 
   SmallVector<std::string> texts;
   for (const QOptOption &option : ArrayRef(pass.options, pass.numOptions)) {
@@ -85,20 +87,6 @@ static llvm::Error addPass(const QOptPass &pass, OpPassManager &manager) {
   }
   return withContext(name,
                      addWithOptions(*entry, llvm::join(texts, " "), manager));
-}
-
-static llvm::Error addPipeline(StringRef pipeline, OpPassManager &manager) {
-  // As for --pass-pipeline, an outer anchor names the module itself.
-  pipeline = pipeline.trim();
-  auto [anchor, inner] = pipeline.split('(');
-  if (llvm::is_contained({"builtin.module", "any"}, anchor.rtrim()) &&
-      inner.consume_back(")"))
-    pipeline = inner;
-  std::string message;
-  llvm::raw_string_ostream os(message);
-  if (succeeded(parsePassPipeline(pipeline, manager, os)))
-    return llvm::Error::success();
-  return makeError("invalid pipeline: {0}", StringRef(message).trim());
 }
 
 namespace {
@@ -141,6 +129,6 @@ QOptModule *qoptModuleRunPasses(QOptJob *job, QOptModule *module,
 QOptModule *qoptModuleRunPipeline(QOptJob *job, QOptModule *module,
                                   const char *pipeline) {
   return runOnCopy(job, module, [&](OpPassManager &manager) {
-    return addPipeline(pipeline, manager);
+    return withContext("invalid pipeline", parsePipeline(pipeline, manager));
   });
 }

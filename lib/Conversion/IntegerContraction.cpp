@@ -10,9 +10,9 @@
 #include "Conversion/OpLowering.h"
 #include "Conversion/Retype.h"
 #include "Dialect/Folding.h"
+#include "Support/Errors.h"
 #include "qopt/Conversion/Integers.h"
 #include "qopt/Model/Contraction.h"
-#include "qopt/Support/Errors.h"
 
 #include <numeric>
 

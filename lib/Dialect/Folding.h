@@ -7,10 +7,10 @@
 #ifndef QOPT_LIB_DIALECT_FOLDING_H
 #define QOPT_LIB_DIALECT_FOLDING_H
 
+#include "Numerics/TensorLoops.h"
 #include "mlir/IR/PatternMatch.h"
 #include "qopt/Dialect/Constants.h"
 #include "qopt/Dialect/QOpt.h"
-#include "qopt/Numerics/TensorLoops.h"
 
 namespace mlir::qopt {
 

@@ -10,6 +10,7 @@
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "qopt/Numerics/SchemeWord.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -91,7 +92,7 @@ LogicalResult SchemeAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 template <typename T>
 static ParseResult parseName(AsmParser &parser, T &result,
                              std::optional<T> (*lookUp)(StringRef),
-                             StringRef expected) {
+                             ArrayRef<StringRef> choices) {
   SMLoc loc = parser.getCurrentLocation();
   StringRef name;
   if (parser.parseKeyword(&name))
@@ -99,7 +100,8 @@ static ParseResult parseName(AsmParser &parser, T &result,
   std::optional<T> value = lookUp(name);
   if (!value)
     return parser.emitError(loc, "expected ")
-           << expected << ", got '" << name << "'";
+           << llvm::join(choices.drop_back(), ", ") << " or " << choices.back()
+           << ", got '" << name << "'" << suggestNearest(name, choices);
   result = *value;
   return success();
 }
@@ -121,9 +123,9 @@ static ParseResult parseHead(AsmParser &parser, Format &format,
     return failure();
   if (std::optional<Element> element = parseElement(name)) {
     format.element = *element;
-    return failure(
-        parser.parseComma() ||
-        parseName(parser, format.mapping, parseMapping, "symmetric or affine"));
+    return failure(parser.parseComma() ||
+                   parseName(parser, format.mapping, parseMapping,
+                             {"symmetric", "affine"}));
   }
   std::optional<QScheme> known = parseQScheme(name);
   if (!known)
@@ -147,10 +149,10 @@ static ParseResult parseKeyValue(AsmParser &parser, StringRef key,
     return parser.parseInteger(scheme.granularity.axis.emplace());
   if (key == "scale")
     return parseName(parser, scheme.format.scaleType, parseScaleType,
-                     "f32, f16, bf16, f8E4M3FN or f8E8M0FNU");
+                     {"f32", "f16", "bf16", "f8E4M3FN", "f8E8M0FNU"});
   if (key == "rounding")
     return parseName(parser, scheme.format.rounding, parseRounding,
-                     "half_even or half_away");
+                     {"half_even", "half_away"});
   if (key == "range") {
     CodeRange &range = scheme.format.customRange.emplace();
     return failure(parser.parseLSquare() || parser.parseInteger(range.min) ||

@@ -6,8 +6,9 @@
 
 #include "Execution/Backend.h"
 
+#include "Support/Errors.h"
 #include "Support/Words.h"
-#include "qopt/Support/Errors.h"
+#include "Target/TargetNames.h"
 #include "qopt/Target/GPUTarget.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -37,10 +38,12 @@ static void initializeTargets() {
 static llvm::Error explainTarget(StringRef target, llvm::Error error) {
   if (GPUTarget::isGPUName(target))
     return error;
-  return makeError(
-      "{0}, or for a GPU vulkan, cuda, sm_NN or gfxNNN{1}",
-      toString(std::move(error)),
-      suggestNearest(target, {"host", "reference", "vulkan", "cuda"}));
+  std::string message = toString(std::move(error));
+  std::vector<StringRef> names = getGPUTargetNames();
+  llvm::append_range(names, getCPUTargetNames());
+  return makeError("{0}, or for a GPU vulkan, cuda, sm_NN or gfxNNN{1}",
+                   StringRef(message).split("; did you mean").first,
+                   suggestNearest(target, names));
 }
 
 llvm::Expected<Backend> Backend::create(StringRef target) {

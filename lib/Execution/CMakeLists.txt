@@ -8,6 +8,7 @@ qopt_add_library(QOptExecution
   GPU/CUDADevice.cpp
   GPU/Executor.cpp
   GPU/GPU.cpp
+  GPU/LaunchFiles.cpp
   GPU/LaunchProgram.cpp
   JIT.cpp
   Lowering.cpp

@@ -9,7 +9,7 @@
 #include "Execution/CHeader.h"
 #include "Execution/EntryPoint.h"
 #include "Execution/Lowering.h"
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 #include "qopt/Support/OutputFile.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Bitcode/BitcodeReader.h"

@@ -8,6 +8,8 @@
 
 #include "Execution/EntryPoint.h"
 #include "Execution/Runtime/Runtime.h"
+#include "Support/Errors.h"
+#include "Target/Threads.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Dialect/All.h"
@@ -19,9 +21,6 @@
 
 using namespace mlir;
 using namespace mlir::qopt;
-
-/// OpenMP ends the process when it cannot start a thread.
-static constexpr unsigned maxThreads = 1024;
 
 bool LoweredModel::usesOpenMP() const {
   return llvm::any_of(*module, [](const llvm::Function &function) {
@@ -136,10 +135,8 @@ FailureOr<LoweredModel> qopt::lowerModel(ArrayRef<func::FuncOp> entries,
                                          const EvaluatorOptions &options,
                                          const Backend &backend) {
   auto module = entries.front()->getParentOfType<ModuleOp>();
-  if (options.threads > maxThreads)
-    return emitError(entries.front()->getLoc())
-           << "expected " << maxThreads << " threads at most, but got "
-           << options.threads;
+  if (failed(report(checkThreads(options.threads), entries.front()->getLoc())))
+    return failure();
   markUnsignedResults(module);
   LoweredModel model;
   SmallVector<std::pair<StringRef, FunctionType>> functions;

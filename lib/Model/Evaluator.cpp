@@ -7,6 +7,8 @@
 #include "qopt/Model/Evaluator.h"
 
 #include "Model/PrivateContext.h"
+#include "Support/Errors.h"
+#include "Support/PassLookup.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
@@ -51,15 +53,11 @@ private:
 static LogicalResult lowerForeignOps(ModuleOp module, StringRef pipeline) {
   if (pipeline.empty())
     return success();
-  if (pipeline.consume_front("builtin.module("))
-    pipeline.consume_back(")");
   PassManager manager(module.getContext(), ModuleOp::getOperationName(),
                       PassManager::Nesting::Implicit);
-  std::string message;
-  llvm::raw_string_ostream os(message);
-  if (failed(parsePassPipeline(pipeline, manager, os)))
-    return emitError(module.getLoc())
-           << "invalid 'lower' pipeline: " << StringRef(message).trim();
+  if (llvm::Error error = parsePipeline(pipeline, manager))
+    return report(withContext("invalid 'lower' pipeline", std::move(error)),
+                  module.getLoc());
   return manager.run(module);
 }
 

@@ -6,7 +6,7 @@
 
 #include "Model/LayerForms.h"
 
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 
 using namespace mlir;
 using namespace mlir::qopt;

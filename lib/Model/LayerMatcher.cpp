@@ -9,12 +9,12 @@
 #include "Dialect/Expansion.h"
 #include "Dialect/Folding.h"
 #include "Model/LayerForms.h"
+#include "Support/Errors.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/CallInterfaces.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "qopt/Dialect/Constants.h"
-#include "qopt/Support/Errors.h"
 
 using namespace mlir;
 using namespace mlir::qopt;

@@ -6,8 +6,8 @@
 
 #include "qopt/Model/ModelRunner.h"
 
+#include "Support/Errors.h"
 #include "Support/Progress.h"
-#include "qopt/Support/Errors.h"
 
 using namespace mlir;
 using namespace mlir::qopt;

@@ -7,7 +7,7 @@
 #include "Model/ShardFile.h"
 
 #include "Support/Digest.h"
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 #include "llvm/Support/LEB128.h"
 
 using namespace mlir;

@@ -8,11 +8,10 @@
 
 #include "Model/CacheKeys.h"
 #include "Support/Digest.h"
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
+#include "Support/Folder.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/Path.h"
 #include "llvm/TargetParser/Host.h"
 
 #include <set>
@@ -48,27 +47,6 @@ static llvm::Expected<ShardFile> readShard(StringRef path) {
   return parseShard((*buffer)->getBuffer());
 }
 
-/// Returns `path`, or the files of shards in it if it is a folder.
-static llvm::Expected<std::vector<std::string>> listShards(StringRef path) {
-  namespace fs = llvm::sys::fs;
-  if (!fs::is_directory(path))
-    return std::vector{path.str()};
-  std::vector<std::string> paths;
-  std::error_code code;
-  for (fs::directory_iterator it(path, code), end; it != end && !code;
-       it.increment(code)) {
-    StringRef name = llvm::sys::path::filename(it->path());
-    if (!name.starts_with(".") && name.ends_with_insensitive(".shard"))
-      paths.push_back(it->path());
-  }
-  if (code)
-    return makeError("cannot list '{0}': {1}", path, describe(code));
-  if (paths.empty())
-    return makeError("folder '{0}' holds no .shard file", path);
-  llvm::sort(paths);
-  return paths;
-}
-
 static llvm::Error inShard(const ShardFile &file, llvm::Error error) {
   return withContext("cannot merge '" + file.path + "'", std::move(error));
 }
@@ -77,7 +55,8 @@ static llvm::Expected<std::vector<ShardFile>>
 readShards(ArrayRef<std::string> sources) {
   std::vector<ShardFile> files;
   for (StringRef source : sources) {
-    llvm::Expected<std::vector<std::string>> paths = listShards(source);
+    llvm::Expected<std::vector<std::string>> paths =
+        listFiles(source, {".shard"});
     if (!paths)
       return paths.takeError();
     for (const std::string &path : *paths) {

@@ -6,7 +6,7 @@
 
 #include "qopt/Model/Evaluator.h"
 
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 #include "llvm/Support/MathExtras.h"
 
 using namespace mlir;

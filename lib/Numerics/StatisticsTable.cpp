@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qopt/Numerics/StatisticsTable.h"
+#include "Numerics/StatisticsTable.h"
 
+#include "Support/Errors.h"
 #include "Support/JSONFile.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"

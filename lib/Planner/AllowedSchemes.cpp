@@ -7,7 +7,7 @@
 #include "Planner/AllowedSchemes.h"
 
 #include "Planner/Candidates.h"
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;

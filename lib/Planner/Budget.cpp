@@ -6,9 +6,9 @@
 
 #include "Planner/Budget.h"
 
+#include "Support/Errors.h"
 #include "Support/Units.h"
 #include "Support/Words.h"
-#include "qopt/Support/Errors.h"
 
 using namespace mlir;
 using namespace mlir::qopt;

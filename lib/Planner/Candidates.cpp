@@ -6,7 +6,8 @@
 
 #include "Planner/Candidates.h"
 
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
+#include "Support/Words.h"
 #include "qopt/Transforms/Plan.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -32,6 +33,19 @@ static llvm::Expected<bool> parseActivations(StringRef field,
   return true;
 }
 
+/// `error` is why `field` is no algorithm, but it may be a misspelt mode.
+static llvm::Error explainSecondField(StringRef field, llvm::Error error) {
+  StringRef word = field.split('-').first;
+  std::string hint = suggestNearest(word, {"none", "dynamic", "static"});
+  if (!hint.empty()) {
+    llvm::consumeError(std::move(error));
+    error = makeError("unknown word '{0}'{1}", word, hint);
+  }
+  return withContext(
+      "after the weights comes none, dynamic, static or an algorithm",
+      std::move(error));
+}
+
 static llvm::Expected<LayerConfig> parseFields(ArrayRef<StringRef> fields,
                                                const Algorithm &algorithm) {
   LayerConfig config;
@@ -55,9 +69,7 @@ static llvm::Expected<LayerConfig> parseFields(ArrayRef<StringRef> fields,
   if (!fields.empty()) {
     llvm::Expected<Algorithm> own = parseAlgorithm(fields.front());
     if (!own && !hasActivations)
-      return withContext("after the weights comes none, dynamic, static or an "
-                         "algorithm",
-                         own.takeError());
+      return explainSecondField(fields.front(), own.takeError());
     if (!own)
       return own.takeError();
     if (!config.weights.isQuantized() && *own != Algorithm())
@@ -100,6 +112,8 @@ qopt::parseCandidates(ArrayRef<std::string> texts, const Algorithm &algorithm) {
       llvm::for_each(getDefaultCandidates(algorithm), add);
       continue;
     }
+    if (std::string hint = suggestNearest(text, {"default"}); !hint.empty())
+      return makeError("unknown candidate '{0}'{1}", text, hint);
     llvm::Expected<LayerConfig> candidate = parseCandidate(text, algorithm);
     if (!candidate)
       return candidate.takeError();

@@ -6,13 +6,13 @@
 
 #include "Planner/Check.h"
 
+#include "Support/Errors.h"
 #include "Support/Progress.h"
 #include "Support/QuietScope.h"
 #include "Support/Words.h"
 #include "qopt/Analysis/Findings.h"
 #include "qopt/Analysis/Size.h"
 #include "qopt/Analysis/Speed.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Support/Timing.h"
 
 #include <cmath>

@@ -6,14 +6,14 @@
 
 #include "Planner/CostTable.h"
 
+#include "Analysis/Shapes.h"
 #include "Planner/AllowedSchemes.h"
 #include "Planner/Candidates.h"
 #include "Planner/Losses.h"
-#include "qopt/Analysis/Shapes.h"
+#include "Support/Errors.h"
 #include "qopt/Analysis/Size.h"
 #include "qopt/Analysis/Speed.h"
 #include "qopt/Analysis/Sweep.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Transforms/QuantizeModel.h"
 #include "llvm/ADT/StringMap.h"
 

@@ -8,9 +8,9 @@
 
 #include "Algorithms/Scaling.h"
 #include "Analysis/Sensitivity/Rounding.h"
+#include "Numerics/TensorLoops.h"
 #include "Planner/Candidates.h"
 #include "Transforms/BatchNorm.h"
-#include "qopt/Numerics/TensorLoops.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/xxhash.h"
 

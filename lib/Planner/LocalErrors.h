@@ -7,7 +7,7 @@
 #ifndef QOPT_LIB_PLANNER_LOCALERRORS_H
 #define QOPT_LIB_PLANNER_LOCALERRORS_H
 
-#include "qopt/Algorithms/WeightSolver.h"
+#include "Algorithms/WeightSolver.h"
 #include "qopt/Transforms/MomentStore.h"
 #include "qopt/Transforms/Quantize.h"
 

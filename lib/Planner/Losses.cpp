@@ -17,9 +17,9 @@
 #include "Model/CacheKeys.h"
 #include "Planner/Candidates.h"
 #include "Planner/LocalErrors.h"
+#include "Support/Errors.h"
 #include "Support/Progress.h"
 #include "qopt/Analysis/Sweep.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Support/Job.h"
 #include "llvm/ADT/StringExtras.h"
 

@@ -7,6 +7,7 @@
 #include "qopt/Planner/Passes.h"
 
 #include "Model/PrivateContext.h"
+#include "Support/Errors.h"
 #include "Support/QuietScope.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -15,7 +16,6 @@
 #include "qopt/Analysis/Passes.h"
 #include "qopt/Planner/Planner.h"
 #include "qopt/Report/Report.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Support/OutputFile.h"
 
 namespace mlir::qopt {

@@ -6,18 +6,18 @@
 
 #include "qopt/Planner/Planner.h"
 
+#include "Analysis/Shapes.h"
 #include "Model/PrivateContext.h"
 #include "Planner/AllowedSchemes.h"
 #include "Planner/Candidates.h"
 #include "Planner/Check.h"
 #include "Planner/Explain.h"
 #include "Planner/SplitTables.h"
+#include "Support/Errors.h"
 #include "Support/Units.h"
 #include "Transforms/MatchNames.h"
 #include "Transforms/RewriteUtils.h"
 #include "qopt/Analysis/Assumption.h"
-#include "qopt/Analysis/Shapes.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Transforms/Calibrate.h"
 #include "llvm/Support/FileSystem.h"
 

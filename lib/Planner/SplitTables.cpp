@@ -13,15 +13,15 @@
 
 #include "Conversion/LinalgBuilder.h"
 #include "Dialect/Folding.h"
+#include "Numerics/TensorLoops.h"
+#include "Support/Errors.h"
 #include "Transforms/MatchNames.h"
 #include "Transforms/RewriteUtils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "qopt/Analysis/Assumption.h"
 #include "qopt/Dialect/Annotations.h"
-#include "qopt/Numerics/TensorLoops.h"
 #include "qopt/Planner/Passes.h"
-#include "qopt/Support/Errors.h"
 
 namespace mlir::qopt {
 #define GEN_PASS_DEF_SPLITTABLESPASS

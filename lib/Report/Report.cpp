@@ -6,11 +6,11 @@
 
 #include "qopt/Report/Report.h"
 
+#include "Analysis/Shapes.h"
+#include "Support/Errors.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "qopt/Analysis/Assumption.h"
 #include "qopt/Analysis/ModelParts.h"
-#include "qopt/Analysis/Shapes.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/CheckedArithmetic.h"
 

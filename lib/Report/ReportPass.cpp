@@ -7,8 +7,9 @@
 #include "qopt/Report/Passes.h"
 
 #include "Support/Answer.h"
+#include "Support/Errors.h"
+#include "Support/Words.h"
 #include "qopt/Report/Report.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Support/OutputFile.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/FileSystem.h"
@@ -47,7 +48,8 @@ static LogicalResult writeReport(ModuleOp module, StringRef output,
       format.empty() ? getPrinterOfFile(output) : getPrinter(format);
   if (!print && !format.empty())
     return emitError(module.getLoc())
-           << "format= must be text, json, csv or html, got '" << format << "'";
+           << "format= must be text, json, csv or html, got '" << format << "'"
+           << suggestNearest(format, {"text", "json", "csv", "html"});
   if (!print)
     return emitError(module.getLoc())
            << "output= must end in .txt, .json, .csv or .html unless format= "

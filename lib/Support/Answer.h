@@ -7,7 +7,7 @@
 #ifndef QOPT_LIB_SUPPORT_ANSWER_H
 #define QOPT_LIB_SUPPORT_ANSWER_H
 
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 
 #include <optional>
 

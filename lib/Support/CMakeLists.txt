@@ -6,9 +6,11 @@ qopt_add_library(QOptSupport
   Cache.cpp
   DataSet.cpp
   Errors.cpp
+  Folder.cpp
   InputFiles.cpp
   JSONFile.cpp
   Job.cpp
+  MatchArrays.cpp
   ModelFile.cpp
   ModelNesting.cpp
   Npy.cpp

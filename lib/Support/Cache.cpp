@@ -7,7 +7,7 @@
 #include "Support/Cache.h"
 
 #include "Support/Digest.h"
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 #include "qopt/Support/OutputFile.h"
 #include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringExtras.h"
@@ -29,7 +29,7 @@ static std::string getHeader(StringRef key, StringRef value) {
 
 llvm::Expected<Cache> Cache::open(StringRef option, StringRef kind) {
   Cache cache;
-  if (option == "none")
+  if (option.equals_insensitive("none"))
     return cache;
   SmallString<256> path(option);
   if (option.empty()) {

@@ -6,15 +6,15 @@
 
 #include "qopt/Support/DataSet.h"
 
-#include "Support/Words.h"
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
+#include "Support/Folder.h"
+#include "Support/MatchArrays.h"
 #include "qopt/Support/Job.h"
 #include "qopt/Support/TensorFile.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CheckedArithmetic.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MathExtras.h"
-#include "llvm/Support/Path.h"
 
 #include <algorithm>
 
@@ -54,153 +54,6 @@ Batch::getCountedRanges(ArrayRef<int64_t> shape) const {
     ranges.back().second += stride;
   }
   return ranges;
-}
-
-static llvm::Expected<size_t> findArray(const TensorFile &file,
-                                        StringRef name) {
-  ArrayRef<std::string> names = file.getNames();
-  const auto *found = llvm::find(names, name);
-  if (found != names.end())
-    return found - names.begin();
-  return makeError("'{0}' has no array named '{1}'{2}", file.getPath(), name,
-                   file.isArchive() ? suggest(name, names) : "");
-}
-
-/// Returns N for `arr_N`, NumPy's name for an array that is saved by position.
-static std::optional<size_t> getPosition(StringRef name) {
-  size_t position = 0;
-  if (!name.consume_front("arr_") || name.getAsInteger(10, position))
-    return std::nullopt;
-  return position;
-}
-
-/// Moves each `arr_N` to argument N, and leaves the other arrays in their
-/// order. NumPy saves those first, and a tool that repacks an archive may
-/// change the order of all.
-static llvm::Error placeByPosition(const TensorFile &file, StringRef reserved,
-                                   SmallVectorImpl<size_t> &indices) {
-  ArrayRef<std::string> names = file.getNames();
-  SmallVector<std::pair<size_t, size_t>> numbered;
-  SmallVector<size_t> placed;
-  for (size_t index : indices) {
-    if (std::optional<size_t> position = getPosition(names[index]))
-      numbered.emplace_back(*position, index);
-    else
-      placed.push_back(index);
-  }
-  llvm::sort(numbered);
-  bool isMixed = !placed.empty();
-  size_t gap = getPosition(reserved).value_or(SIZE_MAX);
-  for (auto [position, index] : numbered) {
-    size_t argument = position > gap ? position - 1 : position;
-    if (isMixed && argument >= indices.size())
-      return makeError("'{0}' has an array '{1}', but no argument has that "
-                       "position; name the arrays with 'inputs'",
-                       file.getPath(), names[index]);
-    placed.insert(placed.begin() + std::min(argument, placed.size()), index);
-  }
-  indices.swap(placed);
-  return llvm::Error::success();
-}
-
-/// Refuses an order that the names of the arrays contradict or leave in doubt.
-/// Where the shapes are equal, as those of tokens and their mask are, nothing
-/// else would.
-static llvm::Error checkOrder(const TensorFile &file, ArrayRef<size_t> indices,
-                              ArrayRef<TensorSpec> arguments) {
-  SmallVector<StringRef> wanted, strangers, unfed;
-  for (const TensorSpec &argument : arguments)
-    wanted.push_back(argument.name);
-  for (auto [index, own] : llvm::zip_equal(indices, wanted)) {
-    StringRef name = file.getNames()[index];
-    if (getPosition(name))
-      continue;
-    std::optional<size_t> nearest = findNearest(name, wanted);
-    if (nearest && findNearest(name, {own, wanted[*nearest]}) != 0U)
-      return makeError("'{0}' has an array '{1}', which names no argument; did "
-                       "you mean '{2}'?",
-                       file.getPath(), name, wanted[*nearest]);
-    if (!own.empty()) {
-      strangers.push_back(name);
-      unfed.push_back(own);
-    }
-  }
-  if (strangers.size() > 1)
-    return makeError("the arrays '{0}' of '{1}' name no argument; call them "
-                     "'{2}', save them by position, or give their order with "
-                     "'inputs'",
-                     llvm::join(strangers, "', '"), file.getPath(),
-                     llvm::join(unfed, "', '"));
-  return llvm::Error::success();
-}
-
-llvm::Expected<SmallVector<size_t>>
-qopt::matchArrays(const TensorFile &file, ArrayRef<TensorSpec> arguments,
-                  ArrayRef<std::string> inputs, StringRef reserved) {
-  if (!inputs.empty() && inputs.size() != arguments.size())
-    return makeError("expected {0} names in 'inputs', one for each argument, "
-                     "but got {1}",
-                     arguments.size(), inputs.size());
-  ArrayRef<std::string> names = file.getNames();
-  // One matching name shows that names are meant, so the rest must match too.
-  bool isKeyed = file.isArchive() &&
-                 (!inputs.empty() ||
-                  llvm::any_of(arguments, [&](const TensorSpec &argument) {
-                    return llvm::is_contained(names, argument.name);
-                  }));
-  SmallVector<size_t> indices;
-  if (isKeyed) {
-    for (auto [i, argument] : llvm::enumerate(arguments)) {
-      StringRef name = inputs.empty() ? argument.name : inputs[i];
-      if (name.empty())
-        return makeError("argument {0} has no name to find in '{1}'; name the "
-                         "arrays with 'inputs'",
-                         i, file.getPath());
-      if (llvm::Error error =
-              findArray(file, name).moveInto(indices.emplace_back()))
-        return error;
-    }
-    return indices;
-  }
-
-  for (auto [i, name] : llvm::enumerate(names))
-    if (reserved.empty() || name != reserved)
-      indices.push_back(i);
-  if (indices.size() != arguments.size())
-    return makeError("expected {0} array(s) in '{1}', one for each argument, "
-                     "but got {2}{3}",
-                     arguments.size(), file.getPath(), indices.size(),
-                     indices.size() > arguments.size()
-                         ? "; choose among them with 'inputs'"
-                         : "");
-  if (llvm::Error error = placeByPosition(file, reserved, indices))
-    return error;
-  if (llvm::Error error = checkOrder(file, indices, arguments))
-    return error;
-  return indices;
-}
-
-/// Returns `path`, or the tensor files in it in natural order if it is a
-/// folder.
-static llvm::Expected<std::vector<std::string>> listFiles(StringRef path) {
-  if (!fs::is_directory(path))
-    return std::vector{path.str()};
-  std::vector<std::string> files;
-  std::error_code code;
-  for (fs::directory_iterator it(path, code), end; it != end && !code;
-       it.increment(code)) {
-    StringRef name = llvm::sys::path::filename(it->path());
-    if (!name.starts_with(".") && (name.ends_with_insensitive(".npy") ||
-                                   name.ends_with_insensitive(".npz")))
-      files.push_back(it->path());
-  }
-  if (code)
-    return makeError("cannot list '{0}': {1}", path, describe(code));
-  if (files.empty())
-    return makeError("folder '{0}' holds no .npy or .npz file", path);
-  llvm::sort(files,
-             [](StringRef a, StringRef b) { return a.compare_numeric(b) < 0; });
-  return files;
 }
 
 /// Extends `rows` to `size` rows by repeating the last one. Unlike zeros, that
@@ -494,7 +347,8 @@ llvm::Error DataSet::findLabels() {
     labelFiles = files;
     return llvm::Error::success();
   }
-  if (llvm::Error error = listFiles(labels).moveInto(labelFiles))
+  if (llvm::Error error =
+          listFiles(labels, {".npy", ".npz"}).moveInto(labelFiles))
     return error;
   if (labelFiles == files)
     labelArray = "labels";
@@ -548,7 +402,8 @@ llvm::Expected<DataSet> DataSet::open(const DataOptions &options,
   DataSet set;
   set.options = options;
   set.arguments.assign(arguments.begin(), arguments.end());
-  if (llvm::Error error = listFiles(options.data).moveInto(set.files))
+  if (llvm::Error error =
+          listFiles(options.data, {".npy", ".npz"}).moveInto(set.files))
     return error;
   if (llvm::Error error = set.findLabels())
     return error;

@@ -4,15 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 
 #include "Support/Words.h"
 #include "mlir/IR/Diagnostics.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/Signals.h"
-
-#include <csignal>
-#include <ctime>
 
 using namespace mlir;
 
@@ -44,21 +40,4 @@ std::string qopt::suggest(StringRef word, ArrayRef<std::string> candidates) {
   return "; the choices are '" +
          llvm::join(candidates.take_front(maxListed), "', '") +
          (candidates.size() > maxListed ? "' and more" : "'");
-}
-
-void qopt::limitCrashReportTime() {
-  // LLVM's own handlers set and cancel alarm(), so this needs its own timer.
-  static timer_t timer;
-  sigevent event = {};
-  event.sigev_notify = SIGEV_SIGNAL;
-  event.sigev_signo = SIGABRT;
-  if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0)
-    return;
-  llvm::sys::AddSignalHandler(
-      [](void *) {
-        itimerspec timeout = {};
-        timeout.it_value.tv_sec = 10;
-        timer_settime(timer, 0, &timeout, nullptr);
-      },
-      nullptr);
 }

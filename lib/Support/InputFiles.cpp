@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qopt/Support/InputFiles.h"
+#include "Support/InputFiles.h"
 
-#include "qopt/Support/DataSet.h"
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
+#include "Support/MatchArrays.h"
 #include "qopt/Support/TensorFile.h"
 
 using namespace mlir;

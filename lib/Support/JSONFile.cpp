@@ -6,8 +6,8 @@
 
 #include "Support/JSONFile.h"
 
+#include "Support/Errors.h"
 #include "Support/Text.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FileSystem.h"
 

@@ -4,12 +4,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qopt/Support/ModelFile.h"
+#include "Support/ModelFile.h"
 
+#include "Support/Errors.h"
 #include "Support/ModelNesting.h"
 #include "Support/Text.h"
 #include "mlir/Bytecode/BytecodeReader.h"
-#include "qopt/Support/Errors.h"
 
 using namespace mlir;
 
@@ -18,6 +18,11 @@ qopt::prepareModel(std::unique_ptr<llvm::MemoryBuffer> buffer) {
   if (isBytecode(*buffer))
     return buffer;
   StringRef name = buffer->getBufferIdentifier();
+  if (buffer->getBuffer().starts_with("\x93NUMPY") ||
+      buffer->getBuffer().starts_with("PK\3\4"))
+    return makeError(
+        "expected MLIR in '{0}', but it is a NumPy file or a ZIP archive",
+        name);
   std::string converted;
   StringRef text = decodeText(buffer->getBuffer(), converted);
   if (llvm::hasUTF16ByteOrderMark({text.data(), text.size()}))

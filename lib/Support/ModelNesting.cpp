@@ -6,7 +6,7 @@
 
 #include "Support/ModelNesting.h"
 
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 

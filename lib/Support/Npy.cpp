@@ -7,7 +7,7 @@
 // The format is described in the documentation of numpy.lib.format.
 
 #include "Support/ByteSource.h"
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 #include "qopt/Support/TensorFile.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Endian.h"

@@ -6,7 +6,7 @@
 
 #include "qopt/Support/OutputFile.h"
 
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 #include "qopt/Support/Job.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FileSystem.h"

@@ -6,7 +6,7 @@
 
 #include "qopt/Support/Tensor.h"
 
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/bit.h"
 #include "llvm/Support/MathExtras.h"

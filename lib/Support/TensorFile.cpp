@@ -7,7 +7,7 @@
 #include "qopt/Support/TensorFile.h"
 
 #include "Support/ByteSource.h"
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FileSystem.h"
 

@@ -6,7 +6,7 @@
 
 #include "Support/Units.h"
 
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <cmath>

@@ -6,6 +6,8 @@
 
 #include "qopt/Target/CPUTarget.h"
 
+#include "Support/Words.h"
+#include "Target/TargetNames.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/MC/MCSubtargetInfo.h"
@@ -48,6 +50,16 @@ static bool isKnown(const Triple &triple, StringRef cpu) {
   // LLVM knows 32-bit CPUs by the same triple, and then ends the process.
   return !triple.isX86() ||
          getSubtarget(triple, cpu, "")->checkFeatures("+64bit");
+}
+
+std::vector<StringRef> mlir::qopt::getCPUTargetNames() {
+  std::vector<StringRef> names = {"host", "reference"};
+  for (const Triple &triple : {Triple("x86_64"), Triple("aarch64")})
+    if (Subtarget info = getSubtarget(triple, "", ""))
+      for (const auto &processor : info->getAllProcessorDescriptions())
+        if (isKnown(triple, processor.Key))
+          names.emplace_back(processor.Key);
+  return names;
 }
 
 static std::string getHostFeatures() {
@@ -105,8 +117,9 @@ llvm::Expected<CPUTarget> CPUTarget::parse(StringRef text) {
     return createStringError(formatv(
         "unknown CPU target '{0}'; expected host, reference or [TRIPLE:]CPU "
         "for x86-64 or AArch64, such as x86-64-v3 or "
-        "aarch64-linux-gnu:neoverse-n1",
-        text));
+        "aarch64-linux-gnu:neoverse-n1{1}",
+        text,
+        text.contains(':') ? "" : suggestNearest(text, getCPUTargetNames())));
   target.triple = triple.str();
   describe(target);
   return target;

@@ -6,7 +6,9 @@
 
 #include "qopt/Target/GPUTarget.h"
 
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
+#include "Support/Words.h"
+#include "Target/TargetNames.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/TargetParser/TargetParser.h"
 
@@ -40,6 +42,10 @@ static llvm::Error applyLimit(GPUTarget &target, StringRef limit) {
       limit);
 }
 
+std::vector<StringRef> mlir::qopt::getGPUTargetNames() {
+  return {"vulkan", "cuda", "sm_80", "sm_90", "gfx90a", "gfx942", "gfx1100"};
+}
+
 bool GPUTarget::isGPUName(StringRef text) {
   return text == "cuda" || text.split(':').first == "vulkan" ||
          text.starts_with("sm_") || text.starts_with("gfx");
@@ -64,8 +70,8 @@ llvm::Expected<GPUTarget> GPUTarget::parse(StringRef text) {
     target.kind = Kind::AMD;
   else
     return makeError("expected a GPU target such as sm_80, gfx942, cuda or "
-                     "vulkan, but got '{0}'",
-                     text);
+                     "vulkan, but got '{0}'{1}",
+                     text, suggestNearest(text, getGPUTargetNames()));
   return target;
 }
 

@@ -8,11 +8,11 @@
 
 #include "Dialect/Folding.h"
 #include "Model/LayerForms.h"
+#include "Support/Errors.h"
 #include "Transforms/BatchNorm.h"
 #include "Transforms/ChannelFold.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tensor/Utils/Utils.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Transforms/QuantizeModel.h"
 
 using namespace mlir;

@@ -6,10 +6,10 @@
 
 #include "qopt/Transforms/Calibrate.h"
 
+#include "Numerics/StatisticsTable.h"
+#include "Support/Errors.h"
 #include "Transforms/Observe.h"
 #include "Transforms/RewriteUtils.h"
-#include "qopt/Numerics/StatisticsTable.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Support/OutputFile.h"
 #include "qopt/Transforms/Passes.h"
 #include "llvm/ADT/StringSet.h"

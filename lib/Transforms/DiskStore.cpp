@@ -6,8 +6,8 @@
 
 #include "Transforms/DiskStore.h"
 
+#include "Support/Errors.h"
 #include "mlir/IR/Diagnostics.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/Support/FileSystem.h"
 
 using namespace mlir;

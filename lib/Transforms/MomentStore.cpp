@@ -7,10 +7,10 @@
 #include "qopt/Transforms/MomentStore.h"
 
 #include "Model/CacheKeys.h"
+#include "Support/Errors.h"
 #include "Transforms/DiskStore.h"
 #include "Transforms/MomentProbes.h"
 #include "Transforms/RewriteUtils.h"
-#include "qopt/Support/Errors.h"
 
 #include <set>
 

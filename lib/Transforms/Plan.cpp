@@ -6,10 +6,10 @@
 
 #include "qopt/Transforms/Plan.h"
 
+#include "Support/Errors.h"
 #include "Support/JSONFile.h"
 #include "Support/Text.h"
 #include "Transforms/MatchNames.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/StringSet.h"

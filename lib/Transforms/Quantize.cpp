@@ -6,10 +6,10 @@
 
 #include "qopt/Transforms/Quantize.h"
 
+#include "Support/Errors.h"
 #include "Support/Words.h"
 #include "Transforms/MatchNames.h"
 #include "Transforms/RewriteUtils.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Transforms/Passes.h"
 #include "qopt/Transforms/QuantizeModel.h"
 

@@ -4,13 +4,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Algorithms/WeightSolver.h"
 #include "Dialect/Folding.h"
+#include "Support/Errors.h"
 #include "Transforms/BatchNorm.h"
 #include "Transforms/RewriteUtils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "qopt/Algorithms/WeightSolver.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Transforms/Quantize.h"
 
 using namespace mlir;

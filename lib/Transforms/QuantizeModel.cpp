@@ -6,6 +6,7 @@
 
 #include "qopt/Transforms/QuantizeModel.h"
 
+#include "Support/Errors.h"
 #include "Support/Progress.h"
 #include "Transforms/BiasCorrection.h"
 #include "Transforms/MomentProbes.h"
@@ -13,7 +14,6 @@
 #include "Transforms/RewriteUtils.h"
 #include "Transforms/SolveWeight.h"
 #include "qopt/Dialect/Annotations.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Support/Job.h"
 #include "qopt/Transforms/Calibrate.h"
 

@@ -6,8 +6,8 @@
 
 #include "Transforms/RescaleGroups.h"
 
+#include "Support/Errors.h"
 #include "qopt/Model/LayerOpInterface.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/ADT/IntEqClasses.h"
 #include "llvm/ADT/MapVector.h"
 

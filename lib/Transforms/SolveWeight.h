@@ -7,7 +7,7 @@
 #ifndef QOPT_LIB_TRANSFORMS_SOLVEWEIGHT_H
 #define QOPT_LIB_TRANSFORMS_SOLVEWEIGHT_H
 
-#include "qopt/Algorithms/WeightSolver.h"
+#include "Algorithms/WeightSolver.h"
 #include "qopt/Transforms/MomentStore.h"
 
 namespace mlir::qopt {

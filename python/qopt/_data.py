@@ -81,8 +81,9 @@ def _read_batch(
     item: Any, specs: Sequence[TensorSpec], names: Sequence[str], label_key: str | int | None
 ) -> _Batch:
     if isinstance(item, Mapping):
-        values = {str(key): item[key] for key in _pick_keys(item, names, label_key)}
         has_labels = label_key in item
+        keys = _pick_keys(item, names, label_key) if has_labels or label_key is None else []
+        values = {str(key): item[key] for key in keys}
     else:
         if not isinstance(item, tuple | list) or _is_nested_array(item, specs, label_key):
             item = [item]

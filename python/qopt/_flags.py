@@ -26,8 +26,19 @@ _MODES = ("none", "dynamic", "static")
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if choice := re.search(r"invalid choice: '(.*)' \(choose from (.*)\)", message):
+            message += suggest([choice[1]], re.findall(r"[\w-]+", choice[2]))
         hint = "" if message.endswith("?") else f"; see '{self.prog} --help'"
         self.exit(2, f"qopt: error: {message}{hint}\n")
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Refuses unknown flags here, where the flags of the command are known."""
+        namespace, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            given = [word.split("=")[0] for word in unknown if word.startswith("-")]
+            hint = suggest(given, re.findall(r"--[\w-]+", self.format_help()))
+            self.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+        return namespace, unknown
 
 
 class _ShowVersion(argparse.Action):

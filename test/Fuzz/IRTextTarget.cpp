@@ -6,7 +6,7 @@
 
 #include "Targets.h"
 
-#include "qopt/Support/ModelFile.h"
+#include "Support/ModelFile.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;

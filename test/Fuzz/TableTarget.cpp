@@ -6,8 +6,8 @@
 
 #include "Targets.h"
 
+#include "Numerics/StatisticsTable.h"
 #include "qopt/Numerics/Calibrators.h"
-#include "qopt/Numerics/StatisticsTable.h"
 #include "llvm/ADT/STLExtras.h"
 
 #include <cmath>

@@ -199,6 +199,7 @@ class Terminal:
             f"{block.where} {'did not fail' if succeeded else 'failed'}:\n"
             f"{block.text}The output was:\n{printed[-6000:]}"
         )
+        assert "No analysis has results" not in printed, f"{block.where} prints an empty report"
         return printed
 
 

@@ -118,7 +118,7 @@ def test_run_matches_arrays_by_name(command, tmp_path):
     ("line", "status", "message"),
     [
         ("quantize absent.onnx -o new", 1, "'absent.onnx': no such file"),
-        ("quantize x.npy -o new", 1, "x.npy:1:1: "),
+        ("quantize x.npy -o new", 1, "it is a NumPy file"),
         ("quantize float.mlir --data x.npy --max-bytes 9 -o old", 1, "nearest budget"),
         ("quantize float.mlir --data 'no\nsuch\x1b.npy' -o new", 1, r"no such\x1b.npy"),
         ("quantize float.mlir --max-bytes 25% -o new", 1, "--max-bytes needs samples"),

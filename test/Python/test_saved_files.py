@@ -264,6 +264,12 @@ def test_integers_do_not_wrap_around(model):
         (lambda m: m.compile(target="vulkn"), "vulkan"),
         (lambda m: m.compile(target="refrence"), "reference"),
         (lambda m: m.compile()(feature=X, token_ids=IDS), "features"),
+        (lambda m: m.run_pipeline("qopt-quantise"), "qopt-quantize"),
+        (lambda m: m.run_pipeline("qopt-quantize{wieghts=f16}"), "weights"),
+        (lambda m: m.calibrate("data.npz", lower="canonicalise"), "canonicalize"),
+        (lambda m: m.plan("data.npz", max_bytes="50%", candidates=["defualt"]), "default"),
+        (lambda m: m.plan("data.npz", max_bytes="50%", candidates=["ternary:dinamic"]), "dynamic"),
+        (lambda m: m.analyze({"a": X, "b": IDS, "labels": LABELS}, labels="lables"), "labels"),
     ],
 )
 def test_a_misspelt_word_gets_the_nearest(model, call, meant):
@@ -272,11 +278,18 @@ def test_a_misspelt_word_gets_the_nearest(model, call, meant):
 
 
 def test_a_misspelt_word_of_the_command_or_the_ir_gets_the_nearest():
-    done = python("-m", "qopt", "analyze", "m.mlir", "--activations", "dinamic", status=2)
-    assert done.stderr.endswith("did you mean 'dynamic'?\n")
+    for command, meant in (
+        ("analyze m.mlir --activations dinamic", "dynamic"),
+        ("quantize m.mlir --wieghts=ternary -o out", "--weights"),
+        ("quantise m.mlir", "quantize"),
+    ):
+        done = python("-m", "qopt", *command.split(), status=2)
+        assert done.stderr.endswith(f"did you mean '{meant}'?\n")
     for scheme, meant in (
         ("per_tensor_afine", "per_tensor_affine"),
         ("i8, affine, axes = 0", "axis"),
+        ("i8, symetric", "symmetric"),
+        ("i8, affine, rounding = half_awy", "half_away"),
     ):
         text = f"module attributes {{a.b = #qopt.scheme<{scheme}>}} {{}}"
         assert f"did you mean '{meant}'?" in diagnostic("qopt-opt", stdin=text)
@@ -290,10 +303,40 @@ def test_a_misspelt_word_of_the_command_or_the_ir_gets_the_nearest():
         ("qopt-opt --qopt-quantize=wieghts=i8", "weights"),
         ("qopt-opt --cse --qopt-calibrate=dta=data.npz --qopt-quantize", "data"),
         ("qopt-opt --pass-pipeline=builtin.module(cse,qopt-quantize{wieghts=i8})", "weights"),
+        ("qopt-opt --pass-pipeline=builtin.module(cse,qopt-quantise)", "qopt-quantize"),
+        ("qopt-opt --qopt-cpu-pipeline=targt=host", "target"),
+        ("qopt-opt --qopt-gpu-pipeline=stop_after=outline", "stop-after"),
+        ("qopt-opt --qopt-cpu-pipeline=stop-after=vectorise", "vectorize"),
+        ("qopt-opt --qopt-cpu-pipeline=target=hots", "host"),
+        ("qopt-opt --qopt-cpu-pipeline=target=x86_64_v3", "x86-64-v3"),
+        ("qopt-opt --qopt-gpu-pipeline=target=sm80", "sm_80"),
+        ("qopt-opt --qopt-analyze-speed=target=neoverse_n1", "neoverse-n1"),
+        ("qopt-opt --qopt-report=format=jsno", "json"),
+        ("qopt-run --input=batch.npz --target=znvr3", "znver3"),
+        ("qopt-compile -o out --emit=shard", "shared"),
     ],
 )
 def test_a_misspelt_target_or_option_gets_the_nearest(model, command, meant):
     assert f"did you mean '{meant}'?" in diagnostic(*command.split(), "model.mlir")
+
+
+def test_the_cause_of_a_refused_pipeline_is_in_the_exception(model):
+    with pytest.raises(qopt.Error, match="unknown option 'targt'; did you mean 'target'"):
+        model.run_pipeline("qopt-cpu-pipeline{targt=host}")
+    with pytest.raises(qopt.Error, match="expected 1024 threads at most, but got 5000"):
+        model.run_pipeline("qopt-cpu-pipeline{threads=5000}")
+
+
+def test_arrays_by_position_go_with_arrays_by_name(model):
+    np.savez("mixed.npz", X, token_ids=IDS)
+    assert model.calibrate("mixed.npz").to_bytes() == model.calibrate("data.npz").to_bytes()
+
+
+def test_files_of_the_wrong_kind(model):
+    assert "it is a NumPy file" in diagnostic("qopt-opt", "data.npz")
+    error = diagnostic("qopt-run", "model.mlir", "--input=batch.npz", "--output=y.npz")
+    assert "each result is written as a .npy file" in error
+    assert not Path("y.npz").exists()
 
 
 def test_keys_that_name_no_argument_need_their_order(model):

@@ -6,11 +6,12 @@
 
 #include "ModelTool.h"
 
+#include "CrashReport.h"
+#include "Support/Errors.h"
+#include "Support/ModelFile.h"
 #include "mlir/Parser/Parser.h"
 #include "qopt/Execution/JIT.h"
 #include "qopt/Pipelines/Registration.h"
-#include "qopt/Support/Errors.h"
-#include "qopt/Support/ModelFile.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/SourceMgr.h"
 

@@ -5,9 +5,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "ModelTool.h"
+#include "Support/Errors.h"
 #include "qopt/Execution/Compile.h"
 #include "qopt/Execution/GPU.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Support/OutputFile.h"
 #include "qopt/Target/GPUTarget.h"
 #include "llvm/ADT/StringExtras.h"
@@ -20,6 +20,21 @@ using namespace mlir::qopt;
 namespace cl = llvm::cl;
 
 namespace {
+/// Unlike LLVM's parser, names the nearest value when it refuses one.
+struct KindParser : cl::parser<OutputKind> {
+  using parser::parser;
+
+  bool parse(cl::Option &option, StringRef flag, StringRef text,
+             OutputKind &kind) {
+    SmallVector<std::string> names;
+    for (unsigned i : llvm::seq(getNumOptions()))
+      names.push_back(getOption(i).str());
+    if (llvm::is_contained(names, text))
+      return parser::parse(option, flag, text, kind);
+    return option.error("unknown kind '" + text + "'" + suggest(text, names));
+  }
+};
+
 class CompileTool : public ModelTool {
 public:
   CompileTool() : ModelTool(/*defaultThreads=*/1) {
@@ -147,7 +162,7 @@ private:
 
   cl::opt<std::string> output{"o", cl::Required, cl::value_desc("file"),
                               cl::cat(category), cl::desc("Where to write")};
-  cl::opt<OutputKind> kind{
+  cl::opt<OutputKind, false, KindParser> kind{
       "emit", cl::init(OutputKind::Shared), cl::cat(category),
       cl::desc("What to write"),
       cl::values(

@@ -4,14 +4,15 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "CrashReport.h"
+#include "Support/Errors.h"
+#include "Support/ModelFile.h"
 #include "Support/PassLookup.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "qopt/Execution/JIT.h"
 #include "qopt/Pipelines/Registration.h"
-#include "qopt/Support/Errors.h"
-#include "qopt/Support/ModelFile.h"
 #include "qopt/Support/OutputFile.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
@@ -29,41 +30,21 @@ static LogicalResult check(llvm::Error error) {
   return failure();
 }
 
-/// MLIR does not say which pass lacks `option`. It is the one named before it.
-static std::string suggestForCommand(ArrayRef<char *> command,
-                                     StringRef option) {
-  SmallVector<StringRef> words;
-  for (StringRef argument : command)
-    llvm::SplitString(argument, words, "={}(), \t\n");
-  const PassRegistryEntry *pass = nullptr;
-  for (StringRef word : words) {
-    if (pass && word == option)
-      if (std::string hint = suggestOption(*pass, option); !hint.empty())
-        return hint;
-    if (const PassRegistryEntry *named = lookupPass(word.ltrim('-')))
-      pass = named;
-  }
-  return "";
-}
-
-/// An unknown option is a misspelt one, or what follows a space in a path.
-static void explainUnknownOptions(MlirOptMainConfig &config,
-                                  ArrayRef<char *> command) {
+/// An unknown name is a misspelt one, or what follows a space in a path.
+static void explainUnknownNames(MlirOptMainConfig &config,
+                                const std::string &command) {
   config.setPassPipelineSetupFn([plain = config,
                                  command](PassManager &manager) {
     ScopedDiagnosticHandler handler(
         manager.getContext(), [&](Diagnostic &error) {
           std::string message = error.str();
-          StringRef rest = StringRef(message).split("no such option ").second;
-          if (rest.empty())
-            return failure();
-          std::string hint = suggestForCommand(command, rest.split('\n').first);
-          Diagnostic &note = error.attachNote() << "--help lists the options";
-          if (hint.empty())
-            note << "; a value with spaces needs quotes of its own, as in "
-                    "--qopt-calibrate=\"data='my samples.npz'\"";
-          else
-            note << Twine(hint);
+          std::string hint = suggestForPipeline(command, message);
+          if (!hint.empty())
+            error.attachNote() << "--help lists the names" << Twine(hint);
+          else if (StringRef(message).contains("no such option "))
+            error.attachNote() << "--help lists the options; a value with "
+                                  "spaces needs quotes of its own, as in "
+                                  "--qopt-calibrate=\"data='my samples.npz'\"";
           return failure();
         });
     return plain.setupPassPipeline(manager);
@@ -101,6 +82,7 @@ int main(int argc, char **argv) {
   if (config.shouldShowDialects() || config.shouldListPasses())
     return asMainReturnCode(MlirOptMain(argc, argv, input, output, registry));
   llvm::InitLLVM init(argc, argv);
-  explainUnknownOptions(config, ArrayRef(argv, argc));
+  explainUnknownNames(
+      config, llvm::join(SmallVector<StringRef>(argv, argv + argc), " "));
   return asMainReturnCode(rewrite(input, output, registry, config));
 }

@@ -6,7 +6,7 @@
 
 #include "Files.h"
 
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 #include "qopt/Support/TensorFile.h"
 
 #include <charconv>
@@ -61,6 +61,10 @@ llvm::Error qopt::createOutputs(ArrayRef<std::string> paths,
   for (StringRef path : paths) {
     if (path != "-" && path != "/dev/null" && llvm::count(paths, path) > 1)
       return makeError("'{0}' is given for more than one result", path);
+    if (path.ends_with_insensitive(".npz"))
+      return makeError(
+          "'{0}' names an archive, but each result is written as a .npy file",
+          path);
     if (llvm::Error error =
             OutputFile::create(path).moveInto(outputs.emplace_back()))
       return error;

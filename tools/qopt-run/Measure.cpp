@@ -7,10 +7,10 @@
 #include "Measure.h"
 
 #include "Files.h"
+#include "Support/Errors.h"
+#include "Support/ModelFile.h"
 #include "mlir/Parser/Parser.h"
 #include "qopt/Analysis/Verdict.h"
-#include "qopt/Support/Errors.h"
-#include "qopt/Support/ModelFile.h"
 #include "qopt/Transforms/Plan.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/Path.h"

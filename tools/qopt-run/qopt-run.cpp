@@ -7,10 +7,10 @@
 #include "Files.h"
 #include "Measure.h"
 #include "ModelTool.h"
+#include "Support/Errors.h"
+#include "Support/InputFiles.h"
 #include "qopt/Execution/GPU.h"
 #include "qopt/Execution/JIT.h"
-#include "qopt/Support/Errors.h"
-#include "qopt/Support/InputFiles.h"
 
 #include <cstdlib>
 
@@ -113,13 +113,13 @@ private:
       cl::desc("A .npy file for each result, or with --compare a .txt, .json "
                "or .csv file; without any, results are printed")};
   // Like --version, this ends the process before a model is asked for.
-  cl::opt<bool> listDevices{"list-devices", cl::ValueDisallowed,
-                            cl::cat(category),
-                            cl::desc("Print the GPUs and their limits as JSON"),
-                            cl::callback([](const bool &) {
-                              printDevices(llvm::outs());
-                              std::exit(EXIT_SUCCESS);
-                            })};
+  cl::opt<bool> listDevices{
+      "list-devices", cl::ValueDisallowed, cl::cat(category),
+      cl::desc("Print the GPUs and their limits as JSON"),
+      cl::callback([](const bool &) {
+        llvm::ExitOnError("error: ")(writeFile("-", printDevices));
+        std::exit(EXIT_SUCCESS);
+      })};
   MeasureFlags measure;
 };
 } // namespace

@@ -17,8 +17,6 @@
 
 namespace mlir::qopt {
 
-class TensorFile;
-
 /// The label of a position that is not counted.
 inline constexpr int64_t kIgnoredLabel = -100;
 
@@ -58,14 +56,6 @@ struct Batch {
   SmallVector<std::pair<int64_t, int64_t>>
   getCountedRanges(ArrayRef<int64_t> shape) const;
 };
-
-/// Returns the array of `file` that feeds each argument: the one that `inputs`
-/// or else the argument names, or otherwise the one at the same position. The
-/// array named `reserved` feeds none.
-llvm::Expected<SmallVector<size_t>> matchArrays(const TensorFile &file,
-                                                ArrayRef<TensorSpec> arguments,
-                                                ArrayRef<std::string> inputs,
-                                                StringRef reserved = "");
 
 /// Samples stacked along the first axis of arrays on disk, which are read in
 /// fixed memory and cut to a function's batch size. No batch spans two files.

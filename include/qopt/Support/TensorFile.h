@@ -25,9 +25,6 @@ class ByteSource;
 /// the file holds.
 class ArrayReader {
 public:
-  /// Reads the header of the .npy data in `source`. Errors start with `origin`.
-  static llvm::Expected<ArrayReader>
-  open(std::unique_ptr<detail::ByteSource> source, std::string origin);
   ArrayReader(ArrayReader &&) noexcept;
   ArrayReader &operator=(ArrayReader &&) noexcept;
   ~ArrayReader();
@@ -44,7 +41,12 @@ public:
   llvm::Expected<Tensor> readAll() { return read(getNumRowsLeft()); }
 
 private:
+  friend class TensorFile;
+
   ArrayReader();
+  /// Reads the header of the .npy data in `source`. Errors start with `origin`.
+  static llvm::Expected<ArrayReader>
+  open(std::unique_ptr<detail::ByteSource> source, std::string origin);
   llvm::Error readHeader();
   llvm::Error readRows(int64_t numRows, const Tensor &rows);
   llvm::Error readColumnMajor(int64_t numRows, char *destination);

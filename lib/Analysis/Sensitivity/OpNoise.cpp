@@ -9,7 +9,7 @@
 #include "Analysis/StoredValues.h"
 #include "Dialect/Folding.h"
 
-#include "qopt/Numerics/TensorLoops.h"
+#include "Numerics/TensorLoops.h"
 
 using namespace mlir;
 using namespace mlir::qopt;

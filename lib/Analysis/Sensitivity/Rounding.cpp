@@ -8,8 +8,8 @@
 
 #include "Transforms/BatchNorm.h"
 
+#include "Numerics/TensorLoops.h"
 #include "qopt/Analysis/OutputComparison.h"
-#include "qopt/Numerics/TensorLoops.h"
 #include "llvm/Support/Parallel.h"
 
 using namespace mlir;

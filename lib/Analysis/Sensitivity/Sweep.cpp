@@ -9,8 +9,8 @@
 #include "Analysis/Sensitivity/ChunkedSweep.h"
 #include "Analysis/Sensitivity/Variants.h"
 
+#include "Support/Errors.h"
 #include "Support/Progress.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
 

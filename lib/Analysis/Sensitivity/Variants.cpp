@@ -11,9 +11,9 @@
 #include "Analysis/Sensitivity/TrialRunner.h"
 #include "Transforms/BatchNorm.h"
 
+#include "Support/Errors.h"
 #include "mlir/IR/IRMapping.h"
 #include "qopt/Dialect/Constants.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/ADT/StringMap.h"
 
 using namespace mlir;

@@ -6,7 +6,7 @@
 
 #include "qopt/Analysis/Verdict.h"
 
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 

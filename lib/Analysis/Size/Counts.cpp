@@ -6,10 +6,10 @@
 
 #include "Analysis/Size/Counts.h"
 
+#include "Support/Errors.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "qopt/Dialect/Constants.h"
 #include "qopt/Numerics/Scalar.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/Support/CheckedArithmetic.h"
 
 using namespace mlir;

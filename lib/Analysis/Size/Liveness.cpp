@@ -6,12 +6,12 @@
 
 #include "Analysis/Size/Liveness.h"
 
+#include "Analysis/Shapes.h"
 #include "Analysis/Size/Counts.h"
 #include "Analysis/Size/StoredSize.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
-#include "qopt/Analysis/Shapes.h"
 #include "qopt/Dialect/Constants.h"
 #include "llvm/Support/FormatVariadic.h"
 

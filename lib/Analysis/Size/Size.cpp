@@ -6,13 +6,13 @@
 
 #include "qopt/Analysis/Size.h"
 
+#include "Analysis/Shapes.h"
 #include "Analysis/Size/Counts.h"
 #include "Analysis/Size/Liveness.h"
 #include "Analysis/Size/Measured.h"
 #include "Analysis/Size/StoredSize.h"
 #include "Transforms/BatchNorm.h"
 #include "mlir/IR/IRMapping.h"
-#include "qopt/Analysis/Shapes.h"
 
 using namespace mlir;
 using namespace mlir::qopt;

@@ -6,9 +6,9 @@
 
 #include "qopt/Analysis/HardwareProfile.h"
 
+#include "Support/Errors.h"
 #include "Support/JSONFile.h"
 #include "Support/Words.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"

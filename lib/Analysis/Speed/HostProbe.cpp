@@ -8,13 +8,13 @@
 // times those models, and then solves for the rates at which the speed analysis
 // predicts those times.
 
+#include "Support/Errors.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Parser/Parser.h"
 #include "qopt/Analysis/HardwareProfile.h"
 #include "qopt/Analysis/Speed.h"
 #include "qopt/Model/Evaluator.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Support/Timing.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Threading.h"

@@ -8,8 +8,9 @@
 
 #include "Support/BuildIdentity.h"
 #include "Support/Cache.h"
+#include "Support/Errors.h"
+#include "Support/Words.h"
 #include "mlir/IR/Diagnostics.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -127,9 +128,12 @@ llvm::Expected<HardwareProfile> qopt::getShippedProfile(StringRef target) {
       return profile;
     names.push_back(profile.name);
   }
+  SmallVector<StringRef> known = {"host"};
+  llvm::append_range(known, names);
   return makeError("no hardware profile is shipped for target '{0}'; use host, "
-                   "{1}, or describe the machine with profile=FILE",
-                   target, llvm::join(names, ", "));
+                   "{1}, or describe the machine with profile=FILE{2}",
+                   target, llvm::join(names, ", "),
+                   suggestNearest(name, known));
 }
 
 /// Names the processor, and the build whose kernels are timed on it.

@@ -5,12 +5,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/Annotator.h"
+#include "Analysis/Shapes.h"
+#include "Support/Errors.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "qopt/Analysis/Passes.h"
-#include "qopt/Analysis/Shapes.h"
 #include "qopt/Analysis/Speed.h"
 #include "qopt/Support/DataSet.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Support/OutputFile.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"

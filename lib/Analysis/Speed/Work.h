@@ -10,8 +10,8 @@
 #ifndef QOPT_LIB_ANALYSIS_SPEED_WORK_H
 #define QOPT_LIB_ANALYSIS_SPEED_WORK_H
 
+#include "Analysis/Shapes.h"
 #include "qopt/Analysis/Roofline.h"
-#include "qopt/Analysis/Shapes.h"
 #include "qopt/Dialect/AnnotationAttrs.h"
 #include "qopt/Model/Layers.h"
 

@@ -7,6 +7,7 @@
 #include "Codegen/GPU/Contract.h"
 #include "Codegen/GPUBinary/KernelLowering.h"
 #include "Codegen/GPUBinary/Legalize.h"
+#include "Support/Errors.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -25,7 +26,6 @@
 #include "mlir/Target/LLVMIR/LLVMTranslationInterface.h"
 #include "qopt/Codegen/GPUBinary.h"
 #include "qopt/Codegen/GPUPasses.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::qopt {

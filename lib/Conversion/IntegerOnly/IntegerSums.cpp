@@ -9,9 +9,9 @@
 #include "Conversion/ExactSums.h"
 #include "Conversion/Retype.h"
 #include "Dialect/Folding.h"
+#include "Support/Errors.h"
 #include "qopt/Model/WeightView.h"
 #include "qopt/Numerics/SchemeWord.h"
-#include "qopt/Support/Errors.h"
 
 #include <cmath>
 

@@ -8,12 +8,12 @@
 
 #include "Conversion/IntegerOnly/FloatForms.h"
 #include "Dialect/Folding.h"
+#include "Support/Errors.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "qopt/Dialect/Annotations.h"
 #include "qopt/Numerics/Calibrators.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Transforms/Calibrate.h"
 #include "llvm/ADT/StringSet.h"
 

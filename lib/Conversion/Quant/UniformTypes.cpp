@@ -7,9 +7,9 @@
 #include "Conversion/Quant/UniformTypes.h"
 
 #include "Dialect/Folding.h"
+#include "Support/Errors.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "qopt/Numerics/SchemeWord.h"
-#include "qopt/Support/Errors.h"
 
 using namespace mlir;
 using namespace mlir::qopt;

@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Execution/GPU/Device.h"
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 #include "llvm/Support/DynamicLibrary.h"
 
 using namespace mlir;

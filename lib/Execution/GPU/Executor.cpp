@@ -6,7 +6,7 @@
 
 #include "Execution/GPU/Executor.h"
 
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
 #include <cstring>

@@ -7,13 +7,13 @@
 #include "qopt/Execution/GPU.h"
 
 #include "Execution/GPU/Executor.h"
+#include "Support/Errors.h"
 #include "Support/Text.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Transforms/Passes.h"
 #include "qopt/Codegen/GPUBinary.h"
 #include "qopt/Dialect/QOpt.h"
 #include "qopt/Pipelines/GPUPipeline.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Target/GPUTarget.h"
 #include "llvm/Support/JSON.h"
 

@@ -6,8 +6,8 @@
 
 #include "Execution/GPU/Vulkan.h"
 
+#include "Support/Errors.h"
 #include "mlir/Dialect/SPIRV/IR/SPIRVEnums.h"
-#include "qopt/Support/Errors.h"
 #include "qopt/Target/GPUTarget.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/DynamicLibrary.h"

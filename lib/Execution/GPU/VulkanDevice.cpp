@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Execution/GPU/Vulkan.h"
-#include "qopt/Support/Errors.h"
+#include "Support/Errors.h"
 #include "llvm/ADT/ScopeExit.h"
 
 #include <cstring>

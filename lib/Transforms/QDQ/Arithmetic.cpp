@@ -7,11 +7,11 @@
 #include "Transforms/QDQ/Arithmetic.h"
 
 #include "Dialect/Folding.h"
+#include "Support/Errors.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 #include "qopt/Numerics/SchemeWord.h"
-#include "qopt/Support/Errors.h"
 
 #include <cmath>
 

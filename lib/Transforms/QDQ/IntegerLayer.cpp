@@ -15,12 +15,12 @@
 // a layer on dequantized operands. The two differ by the roundings of f32.
 
 #include "Dialect/Folding.h"
+#include "Support/Errors.h"
 #include "Transforms/QDQ/Rewrites.h"
 #include "Transforms/QDQ/Views.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
-#include "qopt/Support/Errors.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>

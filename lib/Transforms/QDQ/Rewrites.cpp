@@ -7,11 +7,11 @@
 #include "Transforms/QDQ/Rewrites.h"
 
 #include "Dialect/Folding.h"
+#include "Support/Errors.h"
 #include "Transforms/QDQ/Views.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "qopt/Model/Contraction.h"
-#include "qopt/Support/Errors.h"
 
 #include <cmath>
 

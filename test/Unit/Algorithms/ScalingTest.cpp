@@ -6,8 +6,8 @@
 
 #include "Algorithms/Scaling.h"
 
+#include "Algorithms/WeightSolver.h"
 #include "Samples.h"
-#include "qopt/Algorithms/WeightSolver.h"
 #include "qopt/Numerics/Scalar.h"
 #include "gtest/gtest.h"
 

@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qopt/Algorithms/WeightSolver.h"
+#include "Algorithms/WeightSolver.h"
 
 #include "Algorithms/Panel.h"
+#include "Numerics/TensorLoops.h"
 #include "Samples.h"
-#include "qopt/Numerics/TensorLoops.h"
 
 #include <gtest/gtest.h>
 

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Numerics/StatisticsTable.h"
 #include "qopt/Numerics/Calibrators.h"
-#include "qopt/Numerics/StatisticsTable.h"
 
 #include "gtest/gtest.h"
 

@@ -7,7 +7,7 @@
 // These tensors span several windows and threads, which the small cases of the
 // value tests do not.
 
-#include "qopt/Numerics/TensorLoops.h"
+#include "Numerics/TensorLoops.h"
 
 #include "gtest/gtest.h"
 

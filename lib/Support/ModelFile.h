@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_SUPPORT_MODELFILE_H
-#define QOPT_SUPPORT_MODELFILE_H
+#ifndef QOPT_LIB_SUPPORT_MODELFILE_H
+#define QOPT_LIB_SUPPORT_MODELFILE_H
 
 #include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -24,4 +24,4 @@ openModel(llvm::StringRef path);
 
 } // namespace mlir::qopt
 
-#endif // QOPT_SUPPORT_MODELFILE_H
+#endif // QOPT_LIB_SUPPORT_MODELFILE_H

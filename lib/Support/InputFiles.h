@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_SUPPORT_INPUTFILES_H
-#define QOPT_SUPPORT_INPUTFILES_H
+#ifndef QOPT_LIB_SUPPORT_INPUTFILES_H
+#define QOPT_LIB_SUPPORT_INPUTFILES_H
 
 #include "qopt/Support/Tensor.h"
 
@@ -20,4 +20,4 @@ llvm::Error readInputs(ArrayRef<std::string> paths, ArrayRef<TensorSpec> specs,
 
 } // namespace mlir::qopt
 
-#endif // QOPT_SUPPORT_INPUTFILES_H
+#endif // QOPT_LIB_SUPPORT_INPUTFILES_H

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_ANALYSIS_SHAPES_H
-#define QOPT_ANALYSIS_SHAPES_H
+#ifndef QOPT_LIB_ANALYSIS_SHAPES_H
+#define QOPT_LIB_ANALYSIS_SHAPES_H
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -83,4 +83,4 @@ walkExecution(ModuleOp module, ArrayRef<std::string> argumentShapes,
 
 } // namespace mlir::qopt
 
-#endif // QOPT_ANALYSIS_SHAPES_H
+#endif // QOPT_LIB_ANALYSIS_SHAPES_H

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_ALGORITHMS_WEIGHTSOLVER_H
-#define QOPT_ALGORITHMS_WEIGHTSOLVER_H
+#ifndef QOPT_LIB_ALGORITHMS_WEIGHTSOLVER_H
+#define QOPT_LIB_ALGORITHMS_WEIGHTSOLVER_H
 
 #include "qopt/Algorithms/Moments.h"
 #include "qopt/Numerics/FloatTensor.h"
@@ -87,4 +87,4 @@ private:
 
 } // namespace mlir::qopt
 
-#endif // QOPT_ALGORITHMS_WEIGHTSOLVER_H
+#endif // QOPT_LIB_ALGORITHMS_WEIGHTSOLVER_H

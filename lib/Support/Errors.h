@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_SUPPORT_ERRORS_H
-#define QOPT_SUPPORT_ERRORS_H
+#ifndef QOPT_LIB_SUPPORT_ERRORS_H
+#define QOPT_LIB_SUPPORT_ERRORS_H
 
 #include "mlir/IR/Location.h"
 #include "llvm/ADT/ArrayRef.h"
@@ -36,11 +36,6 @@ std::string describe(std::error_code code);
 /// a list of the candidates if none is near, or nothing if there are none.
 std::string suggest(StringRef word, ArrayRef<std::string> candidates);
 
-/// Ends the process if LLVM's report of a crash takes too long. The report
-/// allocates, so it hangs when a faulty model has corrupted the heap. A tool
-/// calls this before `llvm::InitLLVM`, since handlers run in order.
-void limitCrashReportTime();
-
 } // namespace mlir::qopt
 
-#endif // QOPT_SUPPORT_ERRORS_H
+#endif // QOPT_LIB_SUPPORT_ERRORS_H

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_NUMERICS_TENSORLOOPS_H
-#define QOPT_NUMERICS_TENSORLOOPS_H
+#ifndef QOPT_LIB_NUMERICS_TENSORLOOPS_H
+#define QOPT_LIB_NUMERICS_TENSORLOOPS_H
 
 #include "qopt/Numerics/Calibrators.h"
 #include "qopt/Numerics/FloatTensor.h"
@@ -47,4 +47,4 @@ void packRow(llvm::ArrayRef<int32_t> codes, unsigned bits, char *out);
 
 } // namespace mlir::qopt
 
-#endif // QOPT_NUMERICS_TENSORLOOPS_H
+#endif // QOPT_LIB_NUMERICS_TENSORLOOPS_H

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_NUMERICS_STATISTICSTABLE_H
-#define QOPT_NUMERICS_STATISTICSTABLE_H
+#ifndef QOPT_LIB_NUMERICS_STATISTICSTABLE_H
+#define QOPT_LIB_NUMERICS_STATISTICSTABLE_H
 
 #include "qopt/Numerics/Statistics.h"
 
@@ -34,4 +34,4 @@ llvm::Expected<StatisticsTable> readStatisticsTable(llvm::StringRef path);
 
 } // namespace mlir::qopt
 
-#endif // QOPT_NUMERICS_STATISTICSTABLE_H
+#endif // QOPT_LIB_NUMERICS_STATISTICSTABLE_H
