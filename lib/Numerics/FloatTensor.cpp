@@ -83,13 +83,26 @@ void FloatTensor::readAs(int64_t row, int64_t height, int64_t column,
     }
     return;
   }
-  // Squares of a cache line each way use whole lines on both sides.
+  if (height == 0)
+    return;
+  // Squares of a cache line each way use whole lines on both sides. Each column
+  // may be on a page of its own, which the CPU does not fetch ahead by itself.
   constexpr int64_t kLine = 16;
-  std::array<int64_t, kLine> columnOffsets{};
+  constexpr int64_t kBytes = Format == FloatFormat::F32 ? 4 : 2;
+  std::array<int64_t, kLine> next{};
+  auto locate = [&](int64_t start) {
+    for (int64_t j = 0; j < std::min(kLine, width - start); ++j) {
+      next[j] = getOffset(columnSteps, column + start + j);
+      for (int64_t i = 0; i < height; i += kLine)
+        __builtin_prefetch(data + (rowOffsets[i] + next[j]) * kBytes);
+      __builtin_prefetch(data + (rowOffsets.back() + next[j]) * kBytes);
+    }
+  };
+  locate(0);
   for (int64_t start = 0; start < width; start += kLine) {
     int64_t count = std::min(kLine, width - start);
-    for (int64_t j = 0; j < count; ++j)
-      columnOffsets[j] = getOffset(columnSteps, column + start + j);
+    std::array<int64_t, kLine> columnOffsets = next;
+    locate(start + kLine);
     for (int64_t i = 0; i < height; ++i)
       for (int64_t j = 0; j < count; ++j)
         out[i * width + start + j] =

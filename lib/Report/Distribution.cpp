@@ -96,7 +96,7 @@ static std::optional<Distribution::Clipping> getStoredClipping(Operation *op) {
 /// Calls `visit(row, column, value)` for each finite value of `tensor`.
 template <typename Visitor>
 static void forEachFinite(const FloatTensor &tensor, Visitor visit) {
-  constexpr int64_t kHeight = 16, kWidth = 1024;
+  constexpr int64_t kHeight = 64, kWidth = 512;
   std::vector<float> window(kHeight * kWidth);
   int64_t rows = tensor.getNumRows(), columns = tensor.getNumColumns();
   for (int64_t top = 0; top < rows; top += kHeight) {
