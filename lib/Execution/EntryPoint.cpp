@@ -83,6 +83,12 @@ private:
     arguments.append(strides);
   }
 
+  /// LLVM lists the ranges of an argument that plain stores initialize, in time
+  /// quadratic in their number. It leaves volatile ones alone.
+  void storeField(llvm::Value *value, llvm::Value *field) {
+    builder.CreateStore(value, field, /*isVolatile=*/true);
+  }
+
   void storeResult(llvm::Value *tensor, Type type, llvm::Value *value) {
     llvm::Value *data = nullptr;
     llvm::Value *owner = nullptr;
@@ -90,8 +96,8 @@ private:
       owner = builder.CreateExtractValue(value, Allocated);
       data = builder.CreateExtractValue(value, Aligned);
       for (unsigned axis = 0; axis < shaped.getRank(); ++axis)
-        builder.CreateStore(builder.CreateExtractValue(value, {Sizes, axis}),
-                            getExtent(tensor, axis));
+        storeField(builder.CreateExtractValue(value, {Sizes, axis}),
+                   getExtent(tensor, axis));
     } else {
       llvm::FunctionCallee allocate = entry.getParent()->getOrInsertFunction(
           "malloc", builder.getPtrTy(), builder.getInt64Ty());
@@ -100,8 +106,8 @@ private:
       builder.CreateStore(
           builder.CreateZExt(value, widenToByte(value->getType())), data);
     }
-    builder.CreateStore(data, at(tensor, offsetof(QOptTensor, data)));
-    builder.CreateStore(owner, at(tensor, offsetof(QOptTensor, owner)));
+    storeField(data, at(tensor, offsetof(QOptTensor, data)));
+    storeField(owner, at(tensor, offsetof(QOptTensor, owner)));
   }
 
   /// Calibration has a result for each layer, and LLVM needs minutes for a
