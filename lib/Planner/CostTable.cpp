@@ -7,10 +7,12 @@
 #include "Planner/CostTable.h"
 
 #include "Analysis/Shapes.h"
+#include "Analysis/Size/StoredSize.h"
 #include "Planner/AllowedSchemes.h"
 #include "Planner/Candidates.h"
 #include "Planner/Losses.h"
 #include "Support/Errors.h"
+#include "Transforms/BatchNorm.h"
 #include "qopt/Analysis/Size.h"
 #include "qopt/Analysis/Speed.h"
 #include "qopt/Analysis/Sweep.h"
@@ -219,7 +221,8 @@ class Pricer {
 public:
   Pricer(const ModelParts &parts, const SpeedModel &speed,
          ArrayRef<std::string> shapes)
-      : parts(parts), layers(parts.getLayers()), speed(speed), shapes(shapes) {
+      : parts(parts), layers(parts.getLayers()), speed(speed), shapes(shapes),
+        weightGrowth(parts) {
     for (const Layer &layer : layers)
       floats.push_back(getSchemesUnder(layer, leaveAsItIs(layer)));
   }
@@ -251,7 +254,7 @@ public:
 private:
   /// Quantizing also folds batch norms, adds the scales of static inputs, and
   /// keeps a float weight that has other uses. Those bytes are alike for many
-  /// options, so the whole model is counted once for each such class.
+  /// options, so they are counted once for each such class.
   LogicalResult setBytes(LayerGroup &group) const {
     std::vector<FloatTensor> matrices;
     for (size_t index : group.layers)
@@ -286,16 +289,21 @@ private:
   /// Returns how many bytes the model gains if only `group` changes.
   FailureOr<int64_t> countGrowth(const LayerGroup &group,
                                  const GroupOption &option) const {
-    std::vector<LayerSchemes> schemes = floats;
-    bool changes = false;
+    std::vector<LayerSchemes> changed;
+    bool rewritesOps = false;
     for (auto [index, config] : llvm::zip_equal(group.layers, option.configs)) {
-      LayerSchemes &own = schemes[index];
-      own = getSchemesUnder(layers[index], config);
+      LayerSchemes &own =
+          changed.emplace_back(getSchemesUnder(layers[index], config));
       own.assumesInput = own.mode == ActivationMode::Static;
-      changes |= own.isAssumed();
+      rewritesOps |= own.assumesInput || (own.weights.isQuantized() &&
+                                          BatchNorm::match(layers[index]));
     }
-    if (!changes)
-      return 0;
+    if (!rewritesOps)
+      return weightGrowth.count(group.layers, changed);
+
+    std::vector<LayerSchemes> schemes = floats;
+    for (auto [index, own] : llvm::zip_equal(group.layers, changed))
+      schemes[index] = own;
     FailureOr<SizeResults> sizes = analyzeSize(parts, schemes, shapes);
     if (failed(sizes))
       return failure();
@@ -342,6 +350,7 @@ private:
   ArrayRef<Layer> layers;
   const SpeedModel &speed;
   ArrayRef<std::string> shapes;
+  WeightGrowth weightGrowth;
   std::vector<LayerSchemes> floats;
   int64_t floatBytes = 0;
   llvm::StringMap<double> footprints;

@@ -88,6 +88,7 @@ namespace {
 /// The float tensors of the original model that have been counted.
 class Originals {
 public:
+  Originals() = default;
   explicit Originals(ModuleOp module) {
     module.walk([&](Operation *op) {
       if (auto origin = op->getAttrOfType<OriginAttr>("origin"))
@@ -183,6 +184,23 @@ static int64_t getConstantPayload(Value value) {
   return getTensorBytes(type.getShape(), type);
 }
 
+/// Whether all uses of `value` end in the weights that are `replaced`.
+static bool isReplaced(Value value, const ModelParts &parts,
+                       const DenseSet<OpOperand *> &replaced) {
+  return !value.use_empty() &&
+         llvm::all_of(value.getUses(), [&](OpOperand &use) {
+           Operation *user = use.getOwner();
+           return replaced.contains(&use) ||
+                  (parts.servesLayer(user) &&
+                   isReplaced(user->getResult(0), parts, replaced));
+         });
+}
+
+/// Returns the constant tensor that `value` is, or null.
+static ElementsAttr getConstantTensor(Value value) {
+  return isa<TensorType>(value.getType()) ? getConstantAttr(value) : nullptr;
+}
+
 namespace {
 /// Adds up the constants of some functions.
 class ConstantCounter {
@@ -197,9 +215,8 @@ public:
   void addScope(Operation *scope) {
     scope->walk([&](Operation *op) {
       for (Value result : op->getResults())
-        if (isa<TensorType>(result.getType()))
-          if (ElementsAttr constant = getConstantAttr(result))
-            addConstant(constant, result);
+        if (ElementsAttr constant = getConstantTensor(result))
+          addConstant(constant, result);
       for (size_t index : parts.getLayersOf(op))
         addLayer(index);
     });
@@ -241,19 +258,9 @@ private:
 
   void addConstant(ElementsAttr constant, Value value) {
     seen.insert(constant);
-    if (!isReplaced(value) && stored.insert(constant).second)
+    if (!isReplaced(value, parts, replaced) && stored.insert(constant).second)
       size += makeStored(getConstantBytes(constant), getConstantPayload(value));
     addOriginals(constant, value);
-  }
-
-  /// Whether all uses of `value` end in weights that an assumption replaces.
-  bool isReplaced(Value value) const {
-    return !value.use_empty() &&
-           llvm::all_of(value.getUses(), [&](OpOperand &use) {
-             Operation *user = use.getOwner();
-             return replaced.contains(&use) ||
-                    (parts.servesLayer(user) && isReplaced(user->getResult(0)));
-           });
   }
 
   /// Adds what the float model holds in place of `constant`: nothing for
@@ -328,4 +335,43 @@ ScopeSizes mlir::qopt::countScopes(const ModelParts &parts,
   counter.addGlobals(parts.getModule());
   sizes.total = counter.take();
   return sizes;
+}
+
+WeightGrowth::WeightGrowth(const ModelParts &parts) : parts(parts) {
+  parts.getModule().walk([&](Operation *op) {
+    for (Value result : op->getResults())
+      if (ElementsAttr constant = getConstantTensor(result))
+        holders[constant].push_back(result);
+  });
+}
+
+int64_t WeightGrowth::count(ArrayRef<size_t> positions,
+                            ArrayRef<LayerSchemes> schemes) const {
+  int64_t growth = 0;
+  LayerCounter counter{Originals()};
+  DenseSet<OpOperand *> replaced;
+  SetVector<Value> sources;
+  for (auto [index, own] : llvm::zip_equal(positions, schemes)) {
+    if (!own.assumesWeight)
+      continue;
+    const Layer &layer = parts.getLayers()[index];
+    growth = addCounts(growth, counter.charge(layer, own).bytes);
+    replaced.insert(layer.weight);
+    sources.insert(layer.weight->get());
+  }
+
+  // Only a constant that leads to one of these weights can go.
+  DenseSet<Attribute> seen;
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Value value = sources[next];
+    if (Operation *op = value.getDefiningOp(); op && parts.servesLayer(op))
+      sources.insert_range(op->getOperands());
+    ElementsAttr constant = getConstantTensor(value);
+    if (constant && seen.insert(constant).second &&
+        llvm::all_of(holders.at(constant), [&](Value holder) {
+          return isReplaced(holder, parts, replaced);
+        }))
+      growth -= getConstantBytes(constant);
+  }
+  return growth;
 }

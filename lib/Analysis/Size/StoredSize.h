@@ -35,6 +35,22 @@ std::vector<Size> countLayers(const ModelParts &parts,
 ScopeSizes countScopes(const ModelParts &parts, ArrayRef<LayerSchemes> schemes,
                        const std::optional<SchemeWord> &restated = {});
 
+/// Tells how the total of `countScopes` changes when a few float weights are
+/// stored otherwise, in a time that does not depend on the rest of the model.
+class WeightGrowth {
+public:
+  explicit WeightGrowth(const ModelParts &parts);
+
+  /// Returns the bytes gained if the layers at `positions` take `schemes`.
+  int64_t count(ArrayRef<size_t> positions,
+                ArrayRef<LayerSchemes> schemes) const;
+
+private:
+  const ModelParts &parts;
+  /// The values that are each constant.
+  DenseMap<Attribute, SmallVector<Value, 1>> holders;
+};
+
 /// Returns the constant that `value` is or unpacks, or null.
 ElementsAttr getStoredConstant(Value value);
 
