@@ -79,9 +79,13 @@ FailureOr<Executables> qopt::compileFunctions(
   FailureOr<std::vector<std::string>> names = prepare(*copy);
   if (failed(names) || failed(lowerForeignOps(*copy, options.lower)))
     return failure();
+  SymbolTable symbols(*copy);
   SmallVector<func::FuncOp> entries;
   for (const std::string &name : *names) {
-    FailureOr<func::FuncOp> entry = findEntry(*copy, name);
+    FailureOr<func::FuncOp> entry = symbols.lookup<func::FuncOp>(name);
+    // This also finds the default, and explains a refusal.
+    if (!*entry || entry->isExternal())
+      entry = findEntry(*copy, name);
     if (failed(entry))
       return failure();
     entries.push_back(*entry);

@@ -21,10 +21,8 @@ Arithmetic qopt::chooseArithmetic(const EvaluatorOptions &options) {
 /// How many rows of `width` values are summed at once. The number is fixed, so
 /// that the sums do not depend on how samples are batched.
 static int64_t getChunkRows(int64_t width) {
-  constexpr int64_t kLeastValues = 1 << 18, kMostValues = 1 << 23;
-  constexpr int64_t kUsualRows = 512;
-  return std::clamp(kUsualRows, kLeastValues / width,
-                    std::max<int64_t>(kMostValues / width, 1));
+  constexpr int64_t kUsualRows = 512, kMostValues = 1 << 23;
+  return std::clamp<int64_t>(kMostValues / width, 1, kUsualRows);
 }
 
 double MomentProbe::getFullBytes() const {

@@ -37,7 +37,7 @@ STEPS = {
     "run": "qopt-run int8.mlirbc --threads=1 --input=x.npy --output=y.npy",
 }
 AXES = {
-    "layers": ["quantize", "analyze", "lower", "gpu", "calibrate", "run"],
+    "layers": ["quantize", "analyze", "lower", "gpu", "calibrate", "plan", "run"],
     "samples": ["calibrate", "gptq", "sensitivity", "plan"],
     "weights": ["quantize", "analyze", "calibrate", "run"],
     "huge": ["quantize", "analyze", "run"],
