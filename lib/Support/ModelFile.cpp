@@ -18,13 +18,12 @@ qopt::prepareModel(std::unique_ptr<llvm::MemoryBuffer> buffer) {
   if (isBytecode(*buffer))
     return buffer;
   StringRef name = buffer->getBufferIdentifier();
-  if (buffer->getBuffer().starts_with("\x93NUMPY") ||
-      buffer->getBuffer().starts_with("PK\3\4"))
+  std::string converted;
+  StringRef text = decodeText(buffer->getBuffer(), converted);
+  if (text.starts_with("\x93NUMPY") || text.starts_with("PK\3\4"))
     return makeError(
         "expected MLIR in '{0}', but it is a NumPy file or a ZIP archive",
         name);
-  std::string converted;
-  StringRef text = decodeText(buffer->getBuffer(), converted);
   if (llvm::hasUTF16ByteOrderMark({text.data(), text.size()}))
     return makeError("'{0}' starts as UTF-16, but is not", name);
   if (llvm::Error error = checkNesting(text))
