@@ -9,6 +9,7 @@ import re
 import shlex
 import site
 import sys
+import sysconfig
 import venv
 from pathlib import Path
 
@@ -26,6 +27,10 @@ def main() -> None:
     lines = [f"import site; site.addsitedir({path!r})" for path in site.getsitepackages()]
     lines += [f"import os; os.environ.pop({name!r}, 0)" for name in ("LD_PRELOAD", "LSAN_OPTIONS")]
     (packages / "sanitized.pth").write_text("\n".join([*lines, ""]))
+
+    # The manual runs these, which tests look for beside the interpreter.
+    for script in Path(sysconfig.get_path("scripts")).glob("iree-*"):
+        (folder / "bin" / script.name).symlink_to(script)
 
     # CPython does not free all its memory at exit, so leaks are sought only in the tools.
     variables = f"LD_PRELOAD={shlex.quote(runtime)} LSAN_OPTIONS=detect_leaks=0"
