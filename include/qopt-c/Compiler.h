@@ -187,8 +187,7 @@ bool qoptModuleExport(QOptJob *job, QOptModule *module,
 // Comparing schemes
 //===----------------------------------------------------------------------===//
 
-/// Each field is the flag of `qopt-run --compare` with its name. All but `data`
-/// may be zero.
+/// A part of the flags of `qopt-run --compare`. All but `data` may be zero.
 typedef struct {
   QOptCompileOptions compile;
   const char *const *schemes;

@@ -98,7 +98,7 @@ qopt::matchArrays(const TensorFile &file, ArrayRef<TensorSpec> arguments,
                      "but got {1}",
                      arguments.size(), inputs.size());
   ArrayRef<std::string> names = file.getNames();
-  // One matching name shows that names are meant, so the rest must match too.
+  // One matching name shows that names are meant, so saved order is no guide.
   bool isKeyed = file.isArchive() &&
                  (!inputs.empty() ||
                   llvm::any_of(arguments, [&](const TensorSpec &argument) {

@@ -147,3 +147,9 @@ def test_an_error_is_one_line_and_changes_nothing(command, tmp_path, line, statu
     assert only.startswith("qopt: error: ")
     assert message in only
     assert (done.stdout, contents(tmp_path)) == ("", before)
+
+
+def test_a_syntax_error_gives_its_place(tmp_path):
+    (tmp_path / "bad.mlir").write_text("\n  ?")
+    done = python("-m", "qopt", "analyze", str(tmp_path / "bad.mlir"), status=1)
+    assert "bad.mlir:2:3: " in done.stderr
